@@ -1,0 +1,1 @@
+"""The command line: a thin module per command, over shared options and streams."""

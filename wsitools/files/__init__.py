@@ -1,0 +1,1 @@
+"""Tile tables, models, CSV, labels and other tools' feature files."""

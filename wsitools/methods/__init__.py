@@ -1,0 +1,1 @@
+"""Survival methods and heads, behind one fit and predict interface."""

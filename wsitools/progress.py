@@ -1,0 +1,30 @@
+"""Lets long loops report progress without knowing whether anything shows it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+
+class Advance(Protocol):
+    def __call__(self, steps: int = 1, note: str = "") -> None: ...
+
+
+Display = Callable[[str, int], AbstractContextManager[Advance]]
+
+
+@contextmanager
+def _unseen(label: str, total: int) -> Iterator[Advance]:
+    yield lambda steps=1, note="": None
+
+
+_display: Display = _unseen
+
+
+def show_with(display: Display) -> None:
+    global _display
+    _display = display
+
+
+def task(label: str, total: int) -> AbstractContextManager[Advance]:
+    """Use as `with task("epochs", 20) as advance: advance(1, "loss 0.31")`. Tasks may nest."""
+    return _display(label, total)

@@ -1,0 +1,1 @@
+"""The steps that add columns to a tile table."""

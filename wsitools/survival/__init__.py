@@ -1,0 +1,1 @@
+"""Survival statistics, free of files and slides."""
