@@ -1,1 +1,1 @@
-"""Survival methods and heads, behind one fit and predict interface."""
+"""Survival methods behind one interface: see `learner`, and `registry` for the list."""
