@@ -1,0 +1,113 @@
+"""A CSV, TSV or xlsx file as rows of text, starting at its header."""
+
+import csv
+import io
+import itertools
+import zipfile
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from wsitools.errors import WsitoolsError
+from wsitools.files.headers import FAMILIAR, loose
+
+MAX_BYTES = 256 << 20
+MAX_CELLS = 20_000_000
+_HEADER_WITHIN = 50
+_DELIMITERS = ",\t;|"
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_SPLIT_IT = "keep only the rows and columns that you need"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Grid(NamedTuple):
+    header: Row
+    rows: list[Row]
+    delimiter: str | None
+    """None for a workbook."""
+
+
+def read_grid(data: bytes, expected: Iterable[str]) -> Grid:
+    """`expected` are column names that the user gave, which help to find the header."""
+    if len(data) > MAX_BYTES:
+        raise WsitoolsError(f"a table may have at most {MAX_BYTES >> 20} MiB; {_SPLIT_IT}")
+    familiar = FAMILIAR | set(map(loose, expected))
+    if data.startswith(_OLD_EXCEL):
+        raise WsitoolsError("this is an old or password-protected workbook; save it as xlsx or CSV")
+    if data.startswith(_ZIP):
+        return _from_header(_workbook_rows(data), familiar, None)
+    # Bytes that are not UTF-8 matter only in a column in use, where Sheet reports them.
+    text = data.decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise WsitoolsError("this is neither UTF-8 text nor xlsx; save it as 'CSV UTF-8'")
+    delimiter = max(_DELIMITERS, key=lambda mark: _best_likeness(text, mark, familiar))
+    return _from_header(_text_rows(text, delimiter), familiar, delimiter)
+
+
+def _likeness(cells: list[str], familiar: frozenset[str]) -> tuple[bool, int, bool, int]:
+    """How much a row looks like a header."""
+    names = {loose(cell) for cell in cells if cell}
+    return len(names) > 1, len(names & familiar), not cells[0].startswith("#"), len(cells)
+
+
+def _best_likeness(text: str, delimiter: str, familiar: frozenset[str]) -> tuple[int, ...]:
+    best: tuple[int, ...] = ()
+    try:
+        for row in itertools.islice(_text_rows(text, delimiter), _HEADER_WITHIN):
+            best = max(best, _likeness(row.cells, familiar))
+    except WsitoolsError:
+        # Quotes are in the wrong places under the wrong delimiter.
+        pass
+    return best
+
+
+def _from_header(rows: Iterator[Row], familiar: frozenset[str], delimiter: str | None) -> Grid:
+    top = list(itertools.islice(rows, _HEADER_WITHIN))
+    if not top:
+        raise WsitoolsError("the table is empty; it needs a header and a row for each patient")
+    header = max(top, key=lambda row: _likeness(row.cells, familiar))
+    most = MAX_CELLS // max(len(header.cells), 10)
+    body = top[top.index(header) + 1 :] + list(itertools.islice(rows, most + 1))
+    if len(body) > most:
+        raise WsitoolsError(f"a table this wide may have at most {most:,} rows; {_SPLIT_IT}")
+    return Grid(header, body, delimiter)
+
+
+def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
+    # Strict, since an unclosed quote would otherwise swallow the rows after it.
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(stripped := list(map(str.strip, cells))):
+                yield Row(line, stripped)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise WsitoolsError(
+            f"line {line} has an unmatched quote or an overlong cell ({error}); mend that line"
+        ) from error
+
+
+def _workbook_rows(data: bytes) -> Iterator[Row]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        inflated = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        if inflated > MAX_BYTES:
+            raise WsitoolsError(f"a workbook may unpack to {MAX_BYTES >> 20} MiB; {_SPLIT_IT}")
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        values = workbook.get_sheet_by_index(0).to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise WsitoolsError("this is not a readable workbook; save it again as xlsx") from error
+    for line, row in enumerate(values, 1):
+        if any(cells := list(map(_cell_text, row))):
+            yield Row(line, cells)
+
+
+def _cell_text(value: object) -> str:
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

@@ -1,0 +1,43 @@
+"""The names that tables give to their columns, the most preferred first."""
+
+import re
+from typing import NamedTuple
+
+
+class Endpoint(NamedTuple):
+    time: str
+    """One column, or two with a comma between: the time of death and of last follow-up."""
+    status: str
+
+
+PATIENT = (
+    *("patient", "patient_id", "bcr_patient_barcode", "case_submitter_id", "cases.submitter_id"),
+    *("submitter_id", "case_id", "case", "subject", "subject_id", "sample", "sample_id", "id"),
+)
+SLIDE = ("slide", "slide_id", "slide_name", "filename")
+ENDPOINTS = (
+    Endpoint("time", "event"),
+    Endpoint("time", "censorship"),
+    Endpoint("time", "censored"),
+    Endpoint("OS.time", "OS"),
+    Endpoint("OS_MONTHS", "OS_STATUS"),
+    Endpoint("survival_months", "censorship"),
+    Endpoint("days_to_event", "vital_status"),
+    Endpoint("days_to_death,days_to_last_follow_up", "vital_status"),
+    Endpoint("time", "vital_status"),
+    Endpoint("time", "status"),
+)
+
+_GDC_PREFIX = re.compile(r"^(?:cases|demographic|diagnoses)\.")
+_SEPARATORS = re.compile(r"[\s_.#]+")
+
+
+def loose(name: str) -> str:
+    """Equal for `Patient ID`, `patient_id` and `PatientID`, and with or without GDC's prefix."""
+    return _SEPARATORS.sub("", _GDC_PREFIX.sub("", name.casefold()))
+
+
+FAMILIAR = frozenset(
+    map(loose, (*PATIENT, *SLIDE, "risk", *(name for pair in ENDPOINTS for name in pair)))
+)
+"""Names that tell a header from the title rows above it."""

@@ -1,0 +1,144 @@
+"""A table by patient: whose each slide is, and one value of a column for each patient."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+from wsitools.files import headers
+from wsitools.files.cells import flag
+from wsitools.files.covariates import collapse_stages
+from wsitools.files.names import barcode, default_patient, slide_name
+from wsitools.files.sheets import Sheet, examples, read_sheet
+
+log = logging.getLogger(__name__)
+Value = TypeVar("Value")
+
+_GDC_PRIMARY = "diagnoses.diagnosis_is_primary_disease"
+
+
+def row_patients(sheet: Sheet, patient_column: str | None = None) -> list[str]:
+    """The patient of each row, from its patient column or else its slide; '' if it has neither."""
+    column = patient_column or sheet.first_of(headers.PATIENT)
+    if column is not None:
+        return [default_patient(name) for name in sheet.names(column)]
+    if (column := sheet.first_of(headers.SLIDE)) is not None:
+        return [default_patient(slide_name(name)) for name in sheet.names(column)]
+    raise sheet.lacks("column 'patient'", "name it so, or give --patient-col")
+
+
+class PatientTable:
+    """A patient may have several rows, if they agree or are blank in the columns that are used."""
+
+    def __init__(self, sheet: Sheet, patient_column: str | None = None) -> None:
+        self.sheet = sheet
+        self._row_patients = row_patients(sheet, patient_column)
+        self.rows: dict[str, list[int]] = {}
+        for row, patient in enumerate(self._row_patients):
+            if patient:
+                self.rows.setdefault(patient, []).append(row)
+        self._spellings = _Spellings(self.rows)
+
+    def patient_of(self, slide: str) -> str:
+        """By the table's slide column, else by barcode, else the slide's own name."""
+        slides, spellings = self._slides
+        patients = slides.get(spellings.find(slide))
+        if not patients:
+            return self._spellings.find(default_patient(slide))
+        if len(patients) > 1:
+            raise WsitoolsError(
+                f"{self.sheet.name} gives slide {slide} to several patients"
+                f" ({examples(sorted(patients))}); keep one"
+            )
+        return next(iter(patients))
+
+    def values(self, column: str, patients: Sequence[str]) -> list[str]:
+        """Text in one spelling, '' where unknown. Barcodes give `site` if the table does not."""
+        if column not in self.sheet and headers.loose(column) == "site":
+            codes = [barcode(patient) for patient in patients]
+            if any(codes):
+                return [code.site if code else "" for code in codes]
+        cells = collapse_stages(column, self.sheet.text(column))
+        spelling = {cell.casefold(): cell for cell in sorted(set(cells), reverse=True)}
+        known = [spelling[cell.casefold()] or None for cell in cells]
+        return [value or "" for value in self.agreed(column, known, patients)]
+
+    def numbers(self, column: str, patients: Sequence[str]) -> np.ndarray:
+        """NaN where unknown."""
+        known = [None if np.isnan(value) else value for value in self.sheet.numbers(column)]
+        return np.array(self.agreed(column, known, patients), dtype=float)
+
+    def covariates(self, columns: Sequence[str], patients: Sequence[str]) -> dict[str, np.ndarray]:
+        """What `Covariates` takes: a float array for a measurement, a str array for a category."""
+        found = {}
+        for column in columns:
+            is_site = headers.loose(column) == "site"
+            if not is_site and self.sheet.is_numeric(column):
+                found[column] = self.numbers(column, patients)
+                empty = np.isnan(found[column]).all()
+            else:
+                found[column] = np.array(self.values(column, patients), dtype=str)
+                empty = (found[column] == "").all()
+            if empty:
+                log.warning("%s has no %s for any of these patients", self.sheet.name, column)
+        return found
+
+    def agreed(
+        self, column: str, by_row: Sequence[Value | None], patients: Iterable[str]
+    ) -> list[Value | None]:
+        """For each patient, the one value that their rows give."""
+        values = []
+        for patient in patients:
+            rows = [row for row in self.rows_of(patient) if by_row[row] is not None]
+            # GDC lists a patient's other cancers beside the one under study.
+            rows = [row for row in rows if self._primary[row]] or rows
+            for row in rows[1:]:
+                if by_row[row] != by_row[rows[0]]:
+                    raise self.sheet.fault(
+                        row, column, f"conflicts with line {self.sheet.line(rows[0])} for patient"
+                        f" {patient}; make the rows agree, or delete one"
+                    )  # fmt: skip
+            values.append(by_row[rows[0]] if rows else None)
+        return values
+
+    def rows_of(self, patient: str) -> list[int]:
+        return self.rows.get(self.spelling(patient), [])
+
+    def spelling(self, patient: str) -> str:
+        """The table's own spelling of a name that differs from it in letter case alone."""
+        return self._spellings.find(patient)
+
+    @cached_property
+    def _primary(self) -> list[bool]:
+        if _GDC_PRIMARY not in self.sheet:
+            return [True] * len(self.sheet)
+        return [flag(cell) is True for cell in self.sheet.text(_GDC_PRIMARY)]
+
+    @cached_property
+    def _slides(self) -> tuple[dict[str, set[str]], "_Spellings"]:
+        slides = defaultdict(set)
+        if (column := self.sheet.first_of(headers.SLIDE)) is not None:
+            for cell, patient in zip(self.sheet.names(column), self._row_patients, strict=True):
+                if cell and patient:
+                    slides[slide_name(cell.replace("\\", "/"))].add(patient)
+        return slides, _Spellings(slides)
+
+
+class _Spellings:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._alike = defaultdict(list)
+        for name in names:
+            self._alike[name.casefold()].append(name)
+
+    def find(self, name: str) -> str:
+        alike = self._alike.get(name.casefold(), [])
+        return alike[0] if len(alike) == 1 else name
+
+
+def read_patients(path: Path, patient_column: str | None = None) -> PatientTable:
+    return PatientTable(read_sheet(path, filter(None, [patient_column])), patient_column)

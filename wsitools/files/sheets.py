@@ -1,0 +1,155 @@
+"""A table of named columns, from CSV, TSV or xlsx as people save them."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+from wsitools.files.cells import decimal_mark, is_missing, looks_numeric, number
+from wsitools.files.csv_writer import unescape
+from wsitools.files.grids import MAX_BYTES, Grid, read_grid
+from wsitools.files.headers import loose
+
+_MOST_CODES = 10
+
+
+class Sheet:
+    """Columns are found whatever their letter case and spacing."""
+
+    def __init__(self, name: str, grid: Grid) -> None:
+        self.name = name
+        self._delimiter = grid.delimiter
+        header = grid.header.cells
+        self.columns = [unescape(cell) for cell in header]
+        """As the header spells them. An unnamed column is ''."""
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, column in enumerate(self.columns):
+            self._positions[loose(column)].append(position)
+        self._lines, rows = [], []
+        for line, cells in grid.rows:
+            comment = cells[0].startswith("#") and (len(cells) != len(header) or not any(cells[1:]))
+            # The header comes again where tables were joined with cat.
+            if comment or cells == header:
+                continue
+            if any(cells[len(header) :]):
+                raise WsitoolsError(
+                    f"{name}: line {line} has {len(cells)} cells under a header of {len(header)};"
+                    f" put quotes round cells that hold {grid.delimiter!r}"
+                )
+            self._lines.append(line)
+            rows.append(cells + [""] * (len(header) - len(cells)))
+        self._cells = list(zip(*rows, strict=False)) or [()] * len(header)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __contains__(self, column: str) -> bool:
+        return bool(column) and loose(column) in self._positions
+
+    def first_of(self, columns: Iterable[str]) -> str | None:
+        return next((column for column in columns if column in self), None)
+
+    def names(self, column: str) -> list[str]:
+        """Cells as written, for identifiers: `007` and `NA` stay as they are."""
+        cells = self._cells[self._position(column)]
+        for row, cell in enumerate(cells):
+            if "\ufffd" in cell:
+                raise self.fault(row, column, "is not UTF-8; save the table as 'CSV UTF-8'")
+        return [unicodedata.normalize("NFC", unescape(cell)) for cell in cells]
+
+    def text(self, column: str) -> list[str]:
+        """Cells with every spelling of a missing value, such as `[Not Available]`, as ''."""
+        return ["" if is_missing(cell) else cell for cell in self.names(column)]
+
+    def is_numeric(self, column: str) -> bool:
+        """True for measurements, even with stray text among them, which `numbers` then reports."""
+        if self._plain_numbers(column) is not None:
+            return True
+        cells = {cell for cell in self._cells[self._position(column)] if not is_missing(cell)}
+        numeric = sum(map(looks_numeric, cells))
+        return 0 < numeric == len(cells) or numeric > max(_MOST_CODES, 0.8 * len(cells))
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Finite float64, or NaN where the value is missing."""
+        if (plain := self._plain_numbers(column)) is not None:
+            return plain
+        cells = self.text(column)
+        mark = decimal_mark(cells)
+        values = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            if not cell:
+                continue
+            value = number(cell, mark or ".")
+            if value is None or not np.isfinite(value):
+                like = " like those above it" if value is None and looks_numeric(cell) else ""
+                raise self.fault(row, column, f"is not a number{like}; correct it or empty it")
+            if mark is None and ("," in cell or ("." in cell and self._delimiter == ";")):
+                raise self.fault(
+                    row, column, "may hold decimals or thousands; save numbers without separators"
+                    " for thousands, or with other than three decimals"
+                )  # fmt: skip
+            values[row] = value
+        return values
+
+    def line(self, row: int) -> int:
+        return self._lines[row]
+
+    def fault(self, row: int, column: str, problem: str) -> WsitoolsError:
+        position = self._position(column)
+        cell = self._cells[position][row][:60]
+        return WsitoolsError(
+            f"{self.name}: line {self.line(row)}: {self.columns[position]} {cell!r} {problem}"
+        )
+
+    def lacks(self, what: str, remedy: str) -> WsitoolsError:
+        return WsitoolsError(
+            f"{self.name} has no {what} among {examples(self.columns, 8)}; {remedy}"
+        )
+
+    def _plain_numbers(self, column: str) -> np.ndarray | None:
+        """The quick way, for a column as programs write it."""
+        cells = self._cells[self._position(column)]
+        # Where semicolons part the cells, 1.234 may be over a thousand.
+        if self._delimiter != ";":
+            with suppress(ValueError):
+                values = np.array(cells, dtype=float)
+                if np.isfinite(values).all() and "_" not in "".join(cells):
+                    return values
+        return None
+
+    def _position(self, column: str) -> int:
+        if column not in self:
+            raise self.lacks(f"column {column!r}", "check its spelling")
+        alike = self._positions[loose(column)]
+        first, *others = [place for place in alike if self.columns[place] == column] or alike
+        if any(self._cells[other] != self._cells[first] for other in others):
+            raise WsitoolsError(f"{self.name} has several columns named {column!r}; rename one")
+        return first
+
+
+def read_sheet(source: Path | bytes, expected: Iterable[str] = ()) -> Sheet:
+    """Read a file, or the bytes of standard input.
+
+    `expected` are column names that the user gave, which help to tell the header from titles.
+    """
+    name = "standard input" if isinstance(source, bytes) else str(source)
+    try:
+        if not isinstance(source, bytes):
+            with source.open("rb") as file:
+                source = file.read(MAX_BYTES + 1)
+        grid = read_grid(source, expected)
+    except OSError as error:
+        raise WsitoolsError(f"{name}: {error.strerror}; check the path") from error
+    except WsitoolsError as error:
+        raise WsitoolsError(f"{name}: {error}") from error
+    return Sheet(name, grid)
+
+
+def examples(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, fit for a message of one line."""
+    shown = ", ".join(" ".join(name.split())[:70] or "''" for name in names[:most])
+    return shown + (", ..." if len(names) > most else "")

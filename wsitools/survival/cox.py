@@ -1,0 +1,115 @@
+"""Cox's proportional hazards regression, by Newton's method."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from wsitools.survival.outcomes import Outcomes
+
+Ties = Literal["efron", "breslow"]
+
+_MAX_STEPS = 50
+_MAX_HALVINGS = 30
+_TOLERANCE = 1e-11
+# Scores further than this below the highest would underflow to an empty risk set.
+_LOWEST_SCORE = -300.0
+
+
+class PartialLikelihood:
+    """The log partial likelihood of fixed outcomes, as a function of the patients' scores."""
+
+    def __init__(self, outcomes: Outcomes, ties: Ties = "efron") -> None:
+        self._order = np.argsort(-outcomes.time, kind="stable")
+        self._deaths = self._order[outcomes.event[self._order]]
+        # Times are negated, so that those at risk at a death are a prefix of the order.
+        everyone, deaths = -outcomes.time[self._order], -outcomes.time[self._deaths]
+        self._last_at_risk = np.searchsorted(everyone, deaths, side="right") - 1
+        self._first_faced = np.searchsorted(deaths, -outcomes.time)
+        _, self._tie_start, self._tie, tied = np.unique(
+            deaths, return_index=True, return_inverse=True, return_counts=True
+        )
+        # Efron (1977): the k-th of d tied deaths finds k/d of each of them already gone.
+        position = np.arange(len(deaths)) - self._tie_start[self._tie]
+        self._gone = position / tied[self._tie] * (ties == "efron")
+        self._event = outcomes.event
+
+    def value(self, score: np.ndarray) -> float:
+        score = _shifted(score)
+        return float(score[self._deaths].sum() - np.log(self._over_risk_sets(np.exp(score))).sum())
+
+    def gradient(self, score: np.ndarray) -> np.ndarray:
+        """The derivative by each patient's score: observed less expected deaths."""
+        return self._event - self._expected(np.exp(_shifted(score)))
+
+    def information(self, x: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """The negative second derivative by the coefficients of `x`."""
+        hazard = np.exp(_shifted(score))
+        means = (self._over_risk_sets(x.T * hazard) / self._over_risk_sets(hazard)).T
+        weighted = x * np.sqrt(self._expected(hazard))[:, None]
+        return weighted.T @ weighted - means.T @ means
+
+    def _over_risk_sets(self, values: np.ndarray) -> np.ndarray:
+        """Sums along the last axis, one for each death."""
+        sums = np.cumsum(values[..., self._order], axis=-1)[..., self._last_at_risk]
+        if self._gone.any():
+            tied = np.add.reduceat(values[..., self._deaths], self._tie_start, axis=-1)
+            sums -= self._gone * tied[..., self._tie]
+        return sums
+
+    def _expected(self, hazard: np.ndarray) -> np.ndarray:
+        jumps = 1 / self._over_risk_sets(hazard)
+        faced = np.append(np.cumsum(jumps[::-1])[::-1], 0.0)[self._first_faced]
+        faced[self._deaths] -= np.bincount(self._tie, jumps * self._gone)[self._tie]
+        return hazard * faced
+
+
+@dataclass(frozen=True)
+class CoxFit:
+    coefficients: np.ndarray
+    information: np.ndarray
+    """Penalty included. Its inverse is the covariance of the coefficients."""
+
+
+def fit_cox(
+    x: np.ndarray,
+    outcomes: Outcomes,
+    penalty: float | np.ndarray = 0.0,
+    ties: Ties = "efron",
+    start: np.ndarray | None = None,
+) -> CoxFit:
+    """Maximise the log partial likelihood less `sum(penalty * coefficients**2) / 2`.
+
+    Constant and repeated columns do no harm. An unpenalised column that separates the deaths
+    from the rest gets a large, finite coefficient.
+    """
+    x = x - x.mean(axis=0, dtype=float)
+    likelihood = PartialLikelihood(outcomes, ties)
+    ridge = np.broadcast_to(np.asarray(penalty, float), x.shape[1])
+    # Too small to move the optimum, in any unit; it only keeps each step solvable.
+    damping = np.diag(1e-10 * np.where(x.any(axis=0), (x**2).sum(axis=0), 1.0))
+
+    def objective(beta: np.ndarray) -> float:
+        return likelihood.value(x @ beta) - float(ridge @ beta**2) / 2
+
+    beta = np.zeros(x.shape[1]) if start is None else start.astype(float)
+    best = objective(beta)
+    for _ in range(_MAX_STEPS):
+        score = x @ beta
+        information = likelihood.information(x, score) + np.diag(ridge) + damping
+        gradient = x.T @ likelihood.gradient(score) - ridge * beta
+        step = np.linalg.solve(information, gradient)
+        if gradient @ step < _TOLERANCE * (1 + abs(best)):
+            return CoxFit(beta + step, information)
+        for _ in range(_MAX_HALVINGS):
+            if (reached := objective(beta + step)) > best:
+                break
+            step /= 2
+        else:
+            break
+        beta, best = beta + step, reached
+    return CoxFit(beta, information)
+
+
+def _shifted(score: np.ndarray) -> np.ndarray:
+    return np.maximum(score - score.max(), _LOWEST_SCORE)
