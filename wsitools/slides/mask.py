@@ -15,8 +15,7 @@ MASK_MPP = 8.0
 _FLARE = 8  # grey levels added before a logarithm, so that noise in black has no colour
 _FAINT_STAIN = 0.012
 _CLEAR_STAIN_RANGE = (0.03, 0.05)
-_LEAST_PURITY = 0.13  # stain over green density
-_USUAL_PURITY = 0.22  # most tissue is above 0.27, and black pen below 0.2
+_LEAST_PURITY = 0.13  # stain over green density: most tissue is above 0.27, dark tissue above 0.35
 _FAT_CELL = 120.0
 _THINNEST_TISSUE = 40.0
 _THINNEST_STROKE = 70.0
@@ -36,7 +35,7 @@ def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     density = red, green, blue = _density(rgb)
     stain = green - cv2.addWeighted(red, 0.5, blue, 0.5, 0)
     foreign = (stain < _LEAST_PURITY * green) | (red > 1.1 * green + 0.03)
-    ink = _ink(density, foreign, stain < _USUAL_PURITY * green, mpp)
+    ink = _ink(density, stain, foreign, mpp)
     stain *= ~(foreign | ink)
     clear = stain > _otsu(stain)
 
@@ -86,14 +85,16 @@ def _faint_detail(green: np.ndarray, stain: np.ndarray, mpp: float) -> np.ndarra
     return too_thin_for_colour | (contrast > 0.008) & (stain > _FAINT_STAIN)
 
 
-def _ink(density: _Density, foreign: np.ndarray, greyish: np.ndarray, mpp: float) -> np.ndarray:
+def _ink(density: _Density, stain: np.ndarray, foreign: np.ndarray, mpp: float) -> np.ndarray:
     """Strokes of pen and black background, with their blurred rims."""
     red, green, blue = density
     tinted = cv2.max(red, blue) > 0.25
     stained = red[::4, ::4][~foreign[::4, ::4] & (green[::4, ::4] > 0.1)]
     too_dark = max(1.0, 2.5 * float(np.median(stained))) if stained.size else 1.0
+    greyish = stain < 0.22 * green
+    black = greyish & (blue > 1.0) | (stain < 0.3 * green) & (blue > too_dark) | (blue > 2.9)
     ink = _strokes(
-        plain=foreign & tinted | greyish & (blue > 1.2) | (blue > 2.9),
+        plain=foreign & tinted | black,
         likely=(red > too_dark) | (red - blue > 0.6) | greyish & tinted,
         mpp=mpp,
     )

@@ -15,7 +15,7 @@ GLASS = (243, 242, 244)
 Colour = tuple[int, int, int]
 
 
-class Canvas:
+class _Canvas:
     """A square whose opposite edges meet. Lengths are in pixels at TEXTURE_MPP."""
 
     def __init__(self, name: str) -> None:
@@ -23,7 +23,7 @@ class Canvas:
         self.rgb = np.full((SIDE, SIDE, 3), GLASS, np.float32)
 
     def paint(self, colour: Colour, cover: np.ndarray | float = 1.0) -> None:
-        share = np.clip(cover, 0, 1, dtype=np.float32)[..., None]
+        share = np.clip(cover, 0, 1).astype(np.float32)[..., None]
         self.rgb += (np.array(colour, np.float32) - self.rgb) * share
 
     def noise(self, width: float, height: float | None = None) -> np.ndarray:
@@ -35,60 +35,160 @@ class Canvas:
         return field / field.std()
 
     def points(self, spacing: float, jitter: float = 0.3) -> np.ndarray:
-        """N×2 x, y on a shaken hexagonal grid."""
+        """N×2 x, y on a shaken brick grid."""
         count = 2 * max(1, round(SIDE / spacing / 2))
         y, x = np.mgrid[:count, :count]
         grid = np.stack([x + y % 2 / 2, y], -1).reshape(-1, 2)
         return (grid + self.random.normal(0, jitter, grid.shape)) * SIDE / count % SIDE
 
-    def nuclei(
+    def cells(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's distance from the nearest centre, and from the wall between two cells."""
+        nearest = np.full((SIDE, SIDE), np.inf, np.float32)
+        second = nearest.copy()
+        for centre in centres:
+            x, y = np.float32((np.arange(SIDE) - centre[:, None] + SIDE / 2) % SIDE - SIDE / 2)
+            distance = x**2 + y[:, None] ** 2
+            second = np.minimum(second, np.maximum(nearest, distance))
+            nearest = np.minimum(nearest, distance)
+        return np.sqrt(nearest), (np.sqrt(second) - np.sqrt(nearest)) / 2
+
+    def rings(
+        self, centres: np.ndarray, radius: float, count: int, scatter: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Points on a circle round each centre, and their directions from it in degrees."""
+        turns = np.arange(count) + self.random.normal(0, 0.15, (len(centres), count))
+        spokes = np.exp(2j * np.pi * (turns / count + self.random.random((len(centres), 1))))
+        places = centres @ [[1], [1j]] + spokes * self.random.normal(radius, scatter, turns.shape)
+        points = np.stack([places.real, places.imag], -1).reshape(-1, 2) % SIDE
+        return points, np.angle(spokes, deg=True).ravel()
+
+    def ovals(
         self,
-        colour: Colour,
+        fill: Colour,
+        rim: Colour,
+        size: tuple[float, float],
         points: np.ndarray,
-        length: float,
-        width: float,
         angles: np.ndarray | None = None,
-        grain: float = 0.2,
+        grain: float = 0.15,
     ) -> None:
+        """Nuclei, blood cells or goblets. `grain` speckles them, as chromatin does."""
         if angles is None:
             angles = self.random.uniform(0, 180, len(points))
-        cover = np.zeros((2 * SIDE, 2 * SIDE), np.uint8)
-        sizes = self.random.uniform(0.75, 1.25, (len(points), 2)) * (length, width)
-        depths = self.random.uniform(170, 255, len(points))
-        for point, size, angle, depth in zip(
-            points + SIDE // 2, sizes, angles, depths, strict=True
-        ):
-            cv2.ellipse(cover, (tuple(point), tuple(size), angle), depth, -1, cv2.LINE_AA)
-        folded = cover.reshape(2, SIDE, 2, SIDE).max((0, 2)) / 255
-        self.paint(colour, np.roll(folded, SIDE // 2, (0, 1)) * (1 + grain * self.noise(2.5)))
+        sizes = self.random.uniform(0.75, 1.25, (len(points), 2)) * size
+        depths = self.random.uniform(0, 130, len(points))
+        layer = np.zeros((2 * SIDE, 2 * SIDE, 3), np.uint8)  # cover, and share of the rim's colour
+        for row in self.random.permutation(len(points)):
+            oval = tuple(points[row] + SIDE // 2), tuple(sizes[row]), angles[row]
+            cv2.ellipse(layer, oval, (255, depths[row], 0), -1, cv2.LINE_AA)
+            cv2.ellipse(layer, oval, (255, 255, 0), 1, cv2.LINE_AA)
+        folded = np.roll(layer.reshape(2, SIDE, 2, SIDE, 3).max((0, 2)), SIDE // 2, (0, 1)) / 255
+        self.paint(fill, folded[..., 0])
+        self.paint(rim, folded[..., 1] + folded[..., 0] * grain * self.noise(3))
+
+    def warp(self, distance: float, wavelength: float) -> None:
+        y, x = np.mgrid[:SIDE, :SIDE]
+        maps = [np.float32(axis + distance * self.noise(wavelength)) for axis in (x, y)]
+        self.rgb = cv2.remap(self.rgb, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
 
-def _plain(
-    colour: Colour, nuclei: Colour, spacing: float, length: float, width: float
-) -> Callable[[Canvas], None]:
-    def draw(canvas: Canvas) -> None:
-        canvas.paint(colour, 0.8 + 0.2 * canvas.noise(14, 4))
-        canvas.nuclei(nuclei, canvas.points(spacing), length, width)
-
-    return draw
+def _fat(canvas: _Canvas) -> None:
+    _, wall = canvas.cells(canvas.points(85, 0.2))
+    canvas.paint((222, 195, 220), (3.5 + 2 * canvas.noise(60) - wall) / 3)
+    canvas.paint((165, 100, 150), (1.3 + 0.6 * canvas.noise(40) - wall) / 1.5)
+    canvas.warp(4, 100)
 
 
-PAINTERS: dict[str, Callable[[Canvas], None]] = {
-    "ADI": _plain((236, 222, 232), (200, 140, 180), 40, 50, 3),
+def _debris(canvas: _Canvas) -> None:
+    canvas.paint((205, 105, 140), 0.95 + 0.1 * canvas.noise(8))
+    canvas.ovals((200, 80, 115), (165, 55, 95), (11, 9), canvas.points(9, 0.4))
+    canvas.paint((238, 215, 225), (canvas.noise(12) + 0.5 * canvas.noise(50) - 1.6) * 1.5)
+    canvas.ovals((110, 50, 110), (80, 35, 90), (4, 3), canvas.points(45, 1))
+
+
+def _lymphocytes(canvas: _Canvas) -> None:
+    canvas.paint((175, 120, 175), 0.85 + 0.25 * canvas.noise(7))
+    canvas.ovals((85, 50, 125), (48, 24, 85), (10.5, 9), canvas.points(12.5, 0.25), grain=0.25)
+
+
+def _mucus(canvas: _Canvas) -> None:
+    canvas.paint((200, 180, 210), 0.75 + 0.12 * canvas.noise(60, 25) + 0.1 * canvas.noise(4))
+    for strength in (0.45, 0.3):
+        strands = 1 - np.abs(canvas.noise(45, 14)) * 5
+        canvas.paint((160, 115, 165), strands.clip(0) * (strength + 0.2 * canvas.noise(30)))
+    canvas.ovals((150, 85, 145), (110, 60, 125), (11, 6), canvas.points(125, 1))
+    canvas.warp(9, 130)
+
+
+def _muscle(canvas: _Canvas) -> None:
+    canvas.paint((205, 110, 155))
+    canvas.paint((170, 70, 125), 0.4 + 0.2 * canvas.noise(90, 7) + 0.12 * canvas.noise(20, 2))
+    canvas.paint((235, 195, 215), canvas.noise(120, 5) - 1.7)
+    nuclei = canvas.points(55, 0.6)
+    angles = canvas.random.normal(0, 3, len(nuclei))
+    canvas.ovals((135, 75, 145), (110, 55, 125), (38, 5), nuclei, angles)
+    canvas.warp(6, 300)
+
+
+def _mucosa(canvas: _Canvas) -> None:
+    canvas.paint((200, 135, 180), 0.8 + 0.25 * canvas.noise(8))
+    canvas.ovals((95, 55, 130), (55, 30, 95), (10, 8), canvas.points(17))
+    crypts = np.array([[0, 0], [2, 0], [4, 0], [1, 2], [3, 2], [5, 2], [0, 4], [2, 4], [4, 4]])
+    crypts = crypts * SIDE / 6
+    radius, _ = canvas.cells(crypts)
+    canvas.paint((150, 95, 160), (78 - radius) / 2)
+    canvas.ovals((90, 50, 125), (55, 28, 90), (17, 8), *canvas.rings(crypts, 67, 48, 2), 0.3)
+    for distance, count in ((44, 11), (22, 6)):
+        goblets = canvas.rings(crypts, distance, count, 3)
+        canvas.ovals((218, 205, 228), (160, 120, 175), (32, 22), *goblets, grain=0.2)
+    canvas.paint((232, 222, 235), (8 - radius) / 2)
+    canvas.warp(5, 130)
+
+
+def _stroma(canvas: _Canvas) -> None:
+    canvas.paint((222, 150, 185), 0.9 + 0.1 * canvas.noise(6))
+    canvas.paint((195, 100, 150), 0.3 + 0.3 * canvas.noise(25, 4))
+    canvas.paint((242, 228, 238), (canvas.noise(22, 6) + 0.4 * canvas.noise(60) - 0.7) * 0.9)
+    nuclei = canvas.points(42, 0.7)
+    angles = canvas.random.normal(0, 20, len(nuclei))
+    canvas.ovals((125, 70, 140), (80, 40, 105), (17, 6), nuclei, angles, grain=0.25)
+    canvas.ovals((85, 45, 115), (55, 28, 85), (8, 7), canvas.points(85, 1))
+    canvas.warp(9, 110)
+    canvas.warp(1.5, 22)
+
+
+def _tumour(canvas: _Canvas) -> None:
+    canvas.paint((165, 100, 165))
+    canvas.paint((125, 65, 140), 0.4 + 0.2 * canvas.noise(4) + 0.2 * canvas.noise(25))
+    glands = canvas.points(250, 0.08)
+    radius, wall = canvas.cells(glands)
+    for distance in range(150, 45, -21):
+        points, angles = canvas.rings(glands, distance, distance * 2 // 5, 6)
+        x, y = points.astype(int).T
+        own = radius[y, x] > distance - 18
+        canvas.ovals((140, 95, 170), (70, 35, 110), (27, 13), points[own], angles[own], 0.33)
+    canvas.paint((200, 120, 170), (3 + 2 * canvas.noise(40) - wall) / 4)
+    canvas.paint((236, 220, 234), (17 + 6 * canvas.noise(35) - radius) / 3)
+    canvas.warp(8, 170)
+
+
+_PAINTERS: dict[str, Callable[[_Canvas], None]] = {
+    "ADI": _fat,
     "BACK": lambda canvas: None,
-    "DEB": _plain((190, 110, 160), (80, 40, 110), 25, 5, 5),
-    "LYM": _plain((170, 120, 180), (50, 25, 110), 11, 10, 9),
-    "MUC": _plain((210, 195, 220), (150, 120, 180), 60, 30, 3),
-    "MUS": _plain((205, 115, 165), (100, 50, 130), 50, 26, 5),
-    "NORM": _plain((195, 150, 195), (80, 45, 130), 20, 12, 8),
-    "STR": _plain((215, 155, 190), (100, 55, 135), 35, 18, 5),
-    "TUM": _plain((165, 110, 175), (85, 45, 135), 17, 22, 13),
+    "DEB": _debris,
+    "LYM": _lymphocytes,
+    "MUC": _mucus,
+    "MUS": _muscle,
+    "NORM": _mucosa,
+    "STR": _stroma,
+    "TUM": _tumour,
 }
+TISSUES = tuple(_PAINTERS)
 
 
 @cache
 def texture(tissue: str) -> np.ndarray:
     """uint8 SIDE×SIDE×3 at TEXTURE_MPP."""
-    canvas = Canvas(tissue)
-    PAINTERS[tissue](canvas)
-    return np.clip(canvas.rgb, 0, 255).astype(np.uint8)
+    canvas = _Canvas(tissue)
+    _PAINTERS[tissue](canvas)
+    padded = np.pad(canvas.rgb, ((2, 2), (2, 2), (0, 0)), "wrap")
+    return cv2.GaussianBlur(padded, (5, 5), 0.6)[2:-2, 2:-2].round().astype(np.uint8)
