@@ -1,0 +1,100 @@
+"""Survival models on one row of numbers a patient.
+
+Every head is stored as the same plain arrays: a standardisation, linear `weights`, and for some a
+kernel expansion or trees on top. Predicting needs NumPy alone.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+from wsitools.methods.heads.nonlinear import kernel_risk, leaf_values
+from wsitools.methods.heads.problem import Problem
+from wsitools.methods.options import Options
+from wsitools.survival.outcomes import Outcomes
+
+_FITTERS = {
+    "ridge-cox": "ridge:fit_ridge_cox",
+    "lasso-cox": "lasso:fit_lasso_cox",
+    "enet-cox": "lasso:fit_enet_cox",
+    "ssvm": "svm:fit_ssvm",
+    "rsf": "trees:fit_rsf",
+    "gbrt": "trees:fit_gbrt",
+    "coxboost": "boosting:fit_coxboost",
+    "weibull-aft": "aft:fit_weibull",
+    "loglogistic-aft": "aft:fit_loglogistic",
+    "boostci": "boosting:fit_boostci",
+    "mtlsa": "mtlsa:fit_mtlsa",
+}
+HEADS = tuple(_FITTERS)
+DEFAULT_HEAD = "ridge-cox"
+
+# A spread this small beside the values themselves is rounding, which scaling would magnify.
+_CONSTANT = 1e-10
+
+
+def fit_head(
+    name: str,
+    x: np.ndarray,
+    outcomes: Outcomes,
+    *,
+    free: np.ndarray | None = None,
+    seed: int = 0,
+    options: Options | None = None,
+    unseen: np.ndarray | None = None,
+) -> dict[str, np.ndarray]:
+    """Standardise the columns of `x`, tune the head by inner cross-validation, and fit it.
+
+    `free` marks columns that are never penalised or left out. Where `x` comes from networks that
+    were trained on some of these patients, `unseen` marks the others, who alone judge the tuning.
+    """
+    if not outcomes.event.any():
+        raise WsitoolsError("no training patient died, so there is nothing to learn from")
+    x = np.asarray(x, np.float64)
+    if not np.isfinite(x).all():
+        raise WsitoolsError("a feature is missing or infinite; correct it or leave its column out")
+    mean, scale = x.mean(axis=0), x.std(axis=0)
+    varying = scale > _CONSTANT * np.abs(mean)
+    if not varying.any():
+        raise WsitoolsError("every feature is the same for all training patients; check the input")
+    arrays = {"varying": varying, "mean": mean[varying], "scale": scale[varying]}
+    problem = Problem(
+        _standardised(arrays, x),
+        outcomes,
+        free=(np.zeros(len(varying), bool) if free is None else free)[varying],
+        judges=np.arange(len(x)) if unseen is None else np.flatnonzero(unseen),
+        seed=seed,
+        options=options or Options(),
+    )
+    module, function = _FITTERS[name].split(":")
+    return arrays | getattr(import_module(f"{__name__}.{module}"), function)(problem)
+
+
+def predict_head(name: str, arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+    """A risk for each row, the same to the last bit whatever other rows there are."""
+    x = _standardised(arrays, x)
+    risk = (x * arrays["weights"]).sum(axis=1)
+    if "landmarks" in arrays:
+        risk += kernel_risk(arrays, x)
+    if "roots" in arrays:
+        risk += leaf_values(arrays, x).sum(axis=1)
+    return risk
+
+
+def coefficients(name: str, arrays: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """The change in risk for one raw unit of each column; None for a head that is not linear."""
+    if "landmarks" in arrays or "roots" in arrays:
+        return None
+    weights = np.zeros(len(arrays["varying"]))
+    weights[arrays["varying"]] = arrays["weights"] / arrays["scale"]
+    return weights
+
+
+def _standardised(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+    # In row order, so that each row is summed the same way alone or among others.
+    kept = np.ascontiguousarray(np.compress(arrays["varying"], x, axis=1), np.float64)
+    kept -= arrays["mean"]
+    kept /= arrays["scale"]
+    return kept
