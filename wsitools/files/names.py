@@ -9,7 +9,8 @@ SLIDE_SUFFIXES = (
     *(".ome.tiff", ".ome.tif", ".tiff", ".tif", ".svs", ".ndpi", ".mrxs", ".scn", ".bif"),
     *(".vms", ".vmu", ".svslide", ".czi", ".dcm", ".avs", ".png", ".jpg", ".jpeg"),
 )
-TABLE_SUFFIXES = (".npz", ".h5", ".pt")
+FEATURE_FILE_SUFFIXES = (".h5", ".pt")
+TABLE_SUFFIXES = (".npz", *FEATURE_FILE_SUFFIXES)
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 _BARCODE = re.compile(r"TCGA-(\w\w)-[A-Z0-9]{4}(?![A-Z0-9])(?:-(\d\d))?", re.IGNORECASE)

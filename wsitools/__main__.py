@@ -1,0 +1,3 @@
+from wsitools.cli.main import main
+
+main()

@@ -1,0 +1,161 @@
+"""Running one piece of work over many inputs, so that a bad input fails alone."""
+
+import re
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from wsitools.cli import console
+from wsitools.cli.streams import Piped, Source, sources
+from wsitools.cli.workers import Child, Outcome, Work, attempt, on_cluster
+from wsitools.errors import UsageError, WsitoolsError
+from wsitools.files.atomic import Busy
+from wsitools.files.names import slide_name
+from wsitools.files.tables import TileTable
+from wsitools.slides.identity import slide_identity
+from wsitools.stages.pipeline import complete, is_complete, load
+from wsitools.stages.settings import Settings
+
+T = TypeVar("T")
+S = TypeVar("S")
+
+
+def _shard(text: str | None) -> str | None:
+    match = re.fullmatch(r"(\d+)/(\d+)", text or "1/1")
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise typer.BadParameter("it must be I/N, with I from 1 to N")
+    return text
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    shard: Annotated[
+        str | None,
+        typer.Option(
+            metavar="I/N",
+            help="Take part I, from 1, of a split into N that depends on names alone.",
+            callback=_shard,
+            rich_help_panel="Running",
+        ),
+    ] = None
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Run on the workers of a Dask scheduler, over a shared file system.",
+            rich_help_panel="Running",
+        ),
+    ] = None
+
+    def takes(self, name: str) -> bool:
+        part, parts = map(int, (self.shard or "1/1").split("/"))
+        return zlib.crc32(name.encode(errors="surrogateescape")) % parts == part - 1
+
+
+def settled(source: object, outcome: Outcome) -> bool:
+    """Report an outcome's messages and failure; true if it has a value."""
+    for level, text in outcome.messages:
+        console.log.log(level, "%s", text)
+    if isinstance(outcome.error, UsageError):
+        raise outcome.error
+    if outcome.error:
+        console.fail(source, outcome.error)
+    return not outcome.error
+
+
+def each(inputs: Iterable[S], work: Callable[[S], T]) -> list[T]:
+    """Run `work` here on every input. Gives the results of those that did not fail."""
+    outcomes = ((source, attempt(work, source)) for source in inputs)
+    return [outcome.value for source, outcome in outcomes if settled(source, outcome)]
+
+
+def each_table(
+    inputs: Iterable[Source], stages: Collection[str], settings: Settings
+) -> Iterator[tuple[Source, TileTable]]:
+    """The table of every input that does not fail. Slides are read in a child process."""
+    compute = partial(complete, stages=stages, settings=settings)
+    with closing(Child()) as child:
+        for source in distinct(inputs):
+            outcome = attempt(load, source)
+            table = outcome.value
+            if not outcome.error and isinstance(table, TileTable):
+                outcome = attempt(partial(is_complete, stages=stages, settings=settings), table)
+            if not outcome.error:
+                outcome = (
+                    Outcome(table) if outcome.value is True else child.attempt(compute, source)
+                )
+            if settled(source, outcome):
+                yield source, outcome.value
+
+
+def _identity(path: Path) -> str:
+    loaded = load(path)
+    return slide_identity(loaded) if isinstance(loaded, Path) else loaded.identity
+
+
+def distinct(inputs: Iterable[Source]) -> Iterator[Source]:
+    """Inputs less repeats. Another slide under a name already seen is a failure."""
+    first: dict[str, Path] = {}
+    for source in inputs:
+        if isinstance(source, Piped) or first.setdefault(slide_name(source), source) is source:
+            yield source
+            continue
+        earlier = first[slide_name(source)]
+        before, now = attempt(_identity, earlier), attempt(_identity, source)
+        if before.error or now.error:  # An unreadable file claims no name.
+            first[slide_name(source)] = earlier if now.error else source
+            yield source
+        elif before.value != now.value:
+            clash = WsitoolsError(f"is another slide than {earlier}, with its name; rename one")
+            console.fail(source, clash)
+
+
+@contextmanager
+def guarded(inputs: Sequence[str] | None) -> Iterator[Callable[[Work, Source], Outcome]]:
+    """Gives an `attempt` that outlives a crash, wherever other inputs would be lost with it."""
+    alone = inputs is not None and len(inputs) == 1 and Path(inputs[0]).is_file()
+    with closing(Child()) as child:
+
+        def attempt_guarded(work: Work, source: Source) -> Outcome:
+            return (attempt if alone or isinstance(source, Piped) else child.attempt)(work, source)
+
+        yield attempt_guarded
+
+
+def run_batch(
+    inputs: Sequence[str] | None,
+    work: Work,
+    options: BatchOptions,
+    folder: Path | None = None,
+    patiently: Work | None = None,
+) -> Iterator[tuple[Source, Any]]:
+    """Yield each input that succeeds, with its result, as soon as it is there.
+
+    Inputs for which `work` raises `Busy` are left to the end, and then given to `patiently`.
+    """
+    named = sources(inputs, folder=folder)
+    wanted = distinct(s for s in named if isinstance(s, Piped) or options.takes(slide_name(s)))
+    with guarded(inputs) as attempt_guarded:
+
+        def outcomes(task: Work, queue: Iterable[Source]) -> Iterator[tuple[Source, Outcome]]:
+            if options.scheduler:
+                yield from on_cluster(options.scheduler, task, queue)
+            else:
+                yield from ((source, attempt_guarded(task, source)) for source in queue)
+
+        busy = []
+        for source, outcome in outcomes(work, wanted):
+            if isinstance(outcome.error, Busy):
+                busy.append(source)
+            elif settled(source, outcome):
+                yield source, outcome.value
+        if busy and patiently:
+            for source, outcome in outcomes(patiently, busy):
+                if settled(source, outcome):
+                    yield source, outcome.value

@@ -1,0 +1,111 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wsitools.cli.batch import guarded, settled
+from wsitools.cli.options import Output
+from wsitools.cli.streams import Piped, Source, csv_output, sources
+from wsitools.files import models
+from wsitools.files.names import FEATURE_FILE_SUFFIXES, slide_name
+from wsitools.files.npz import read_npz
+from wsitools.files.tables import FORMAT, Recipe, TileTable
+from wsitools.slides.opening import open_slide
+from wsitools.stages.pipeline import is_table, load
+
+_COLUMNS = (
+    *("file", "kind", "slide", "format", "width", "height", "mpp", "levels"),
+    *("tiles", "contents", "recipe", "problem"),
+)
+
+
+def _recipe_text(recipe: Recipe) -> str:
+    return "; ".join(
+        f"{stage}: " + " ".join(f"{name}={value}" for name, value in values.items())
+        for stage, values in recipe.items()
+    )
+
+
+def _slide_row(path: Path) -> dict[str, object]:
+    with open_slide(path) as slide:
+        _, _, width, height = slide.bounds
+        doubt = slide.resolution.doubt
+        return {
+            "kind": "slide",
+            "slide": slide_name(path),
+            "format": slide.format,
+            "width": width,
+            "height": height,
+            "mpp": slide.resolution.mpp and round(slide.resolution.mpp, 6),
+            "levels": len(slide.levels),
+            "contents": "downsamples " + " ".join(f"{v.downsample:.4g}" for v in slide.levels),
+            "problem": doubt and f"{doubt}; it needs --assume-mpp",
+        }
+
+
+def _table_row(table: TileTable) -> dict[str, object]:
+    shapes = (f"{name}[{'x'.join(map(str, table[name].shape))}]" for name in table.arrays)
+    row = {
+        "kind": "table",
+        "slide": table.name,
+        "format": "foreign",
+        "tiles": len(table),
+        "contents": " ".join(shapes),
+        "recipe": _recipe_text(table.recipe),
+    }
+    if table.slide:
+        _, _, width, height = table.slide.bounds
+        row |= {"format": FORMAT, "width": width, "height": height, "mpp": table.slide.mpp}
+    return row
+
+
+def _model_row(model: models.Model) -> dict[str, object]:
+    from wsitools.methods.describe import describe
+
+    return {
+        "kind": "model",
+        "format": models.FORMAT,
+        "contents": "; ".join(f"{name}: {value}" for name, value in describe(model).items()),
+        "recipe": _recipe_text(model.recipe),
+    }
+
+
+def _row(source: Source) -> dict[str, object]:
+    is_npz = isinstance(source, Piped) or (
+        is_table(source) and source.suffix.lower() not in FEATURE_FILE_SUFFIXES
+    )
+    if is_npz and read_npz(source).meta.get("kind") == models.KIND:
+        return _model_row(models.read_model(source))
+    loaded = load(source)
+    return _slide_row(loaded) if isinstance(loaded, Path) else _table_row(loaded)
+
+
+def run(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="INPUT",
+            help="Slides, tile tables, models or folders of them. With none, or -, standard input "
+            "holds one NPZ, or paths, one a line.",
+        ),
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Say what a slide, table or model is.
+
+    Prints a CSV row for each input. A slide has its format, the size of its scanned area in
+    level-0 pixels, its µm/px and its levels. A table has its tiles, its arrays, each checked
+    against its checksum, and its recipe. A model has its method and what it learned from.
+
+    The column 'problem' says why an input cannot be read, which is a failure, or why a slide's
+    resolution cannot be used, which is not.
+
+    Examples:
+        wsitools info slides/
+        wsitools info bags/demo-01.npz model.npz
+    """
+    with csv_output(output, _COLUMNS) as writer, guarded(inputs) as attempt:
+        for source in sources(inputs):
+            outcome = attempt(_row, source)
+            row = outcome.value if settled(source, outcome) else {"problem": str(outcome.error)}
+            writer.writerow([str(source), *map(row.get, _COLUMNS[1:])])

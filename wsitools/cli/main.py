@@ -1,0 +1,160 @@
+"""The `wsitools` program. Only the module of the command that is run gets imported."""
+
+import gc
+import importlib
+import os
+import resource
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from wsitools import __version__
+from wsitools.cli import console
+from wsitools.cli.help import as_text, page
+from wsitools.cli.signatures import CLOSED_PIPE, for_typer
+from wsitools.errors import UsageError
+
+COMMANDS = {
+    "From slides to features": {
+        "tile": "Find the tissue and lay a grid of tiles on it.",
+        "embed": "Give each tile a feature vector.",
+        "cluster": "Group each patient's tiles into phenotypes.",
+        "tissuemap": "Give each tile a tissue class.",
+        "areafeat": "Measure tumour, lymphocyte and stroma areas.",
+    },
+    "From features to survival": {
+        "train": "Fit a survival model.",
+        "predict": "Give each patient a risk.",
+        "crossval": "Give each patient a risk from a model that never saw them.",
+        "evaluate": "Score risks by C-index and AUC.",
+        "km": "Compare risk groups by Kaplan-Meier and log-rank.",
+    },
+    "Looking and learning": {
+        "plot": "Draw a table over its slide.",
+        "info": "Say what a slide, table or model is.",
+        "classifier": "Train or check a tissue classifier.",
+        "demo": "Take a small synthetic cohort through the whole pipeline.",
+    },
+}
+SUBCOMMANDS = {"classifier": ("train", "check")}
+
+
+class _PlainHelp:
+    def get_help(self, ctx: Any) -> str:
+        return as_text(page(self, ctx.command_path))
+
+
+class _Command(_PlainHelp, TyperCommand):
+    pass
+
+
+class _Group(_PlainHelp, TyperGroup):
+    pass
+
+
+class _Program(_Group):
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return load_command(cmd_name) if cmd_name in self.commands else None
+
+    def shell_complete(self, ctx: Any, incomplete: str) -> Any:
+        listed = _Group(name=self.name, commands=self.commands, params=self.params)
+        return listed.shell_complete(ctx.__class__(listed), incomplete)
+
+
+def load_command(name: str) -> Any:
+    module = importlib.import_module(f"wsitools.cli.{name}")
+    app = typer.Typer(name=name, cls=_Group, add_completion=False, rich_markup_mode=None)
+    if name in SUBCOMMANDS:
+        app.info.help = module.__doc__
+        for verb in SUBCOMMANDS[name]:
+            function = for_typer(getattr(module, verb), f"wsitools {name} {verb}")
+            app.command(verb, cls=_Command)(function)
+    else:
+        app.command(name, cls=_Command)(for_typer(module.run, f"wsitools {name}"))
+    return typer.main.get_command(app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"wsitools {__version__}")
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Predict cancer survival from whole-slide images.
+
+    A slide becomes a tile table, one NPZ with a row a tile. Each stage adds columns and keeps the
+    rest, and a command runs whichever earlier stages its input lacks. For one command, see
+    wsitools COMMAND --help or man wsitools-COMMAND.
+
+    With no INPUT, or -, standard input holds one NPZ, a CSV, or paths, one a line. A folder
+    means the slides or tables in it. Data goes to standard output or to -o FILE, which appears
+    whole or not at all. With -o DIR/ each input gives DIR/SLIDE.npz, whose path is printed when
+    it is complete; finished ones are skipped. A run that goes well prints nothing on standard
+    error.
+
+    Examples:
+        wsitools areafeat slides/demo-01.svs > one.csv
+        wsitools crossval feats.csv --labels clinical.csv | wsitools evaluate
+    """
+
+
+def program() -> Any:
+    app = typer.Typer(
+        name="wsitools",
+        cls=_Program,
+        callback=_overview,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for heading, commands in COMMANDS.items():
+        for name, summary in commands.items():
+            app.command(name, help=summary, rich_help_panel=heading)(lambda: None)
+    return typer.main.get_command(app)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and give its exit status."""
+    console.start("wsitools", verbose=False)
+    try:
+        status = program().main(arguments or ["--help"], "wsitools", standalone_mode=False)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        name = console.messages.program = context.command_path if context else "wsitools"
+        console.log.error("%s; see '%s --help'", error.format_message().rstrip("."), name)
+        return error.exit_code
+    except Exception as error:
+        console.log.error("%s", console.explain(error))
+        return 2 if isinstance(error, UsageError) else 1
+    return status or (int(console.messages.failed) if arguments else 2)
+
+
+def prepare_process() -> None:
+    # As an exception, so that partial files and locks are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Each memory-mapped table holds a file open, and a cohort has thousands.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS allows less than it states.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))
+
+
+def main() -> None:
+    prepare_process()
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Otherwise Python tries again at exit, and complains at length.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = status or (CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1)
+    gc.freeze()  # Spares the collector a last walk over all of torch.
+    sys.exit(status)

@@ -1,0 +1,161 @@
+"""Where inputs come from, and where outputs go."""
+
+import io
+import itertools
+import os
+import sys
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from wsitools.cli import console
+from wsitools.errors import UsageError, WsitoolsError
+from wsitools.files.atomic import atomic_write
+from wsitools.files.csv_writer import CsvWriter
+from wsitools.files.names import SHEET_SUFFIXES, SLIDE_SUFFIXES, TABLE_SUFFIXES, slide_name
+from wsitools.files.npz import ZIP_MAGIC
+
+_MAX_PATH_BYTES = 4096
+
+
+class Piped(bytes):
+    """The whole of an NPZ or a sheet that came through standard input or another pipe."""
+
+    def __str__(self) -> str:
+        return "standard input"
+
+
+Source = Path | Piped
+
+
+def is_sheet(source: Source) -> bool:
+    if isinstance(source, Path):
+        return source.suffix.lower() in SHEET_SUFFIXES
+    if not source.startswith(ZIP_MAGIC):
+        return True
+    stream = io.BytesIO(source)
+    return zipfile.is_zipfile(stream) and "xl/workbook.xml" in zipfile.ZipFile(stream).namelist()
+
+
+def sources(
+    inputs: Sequence[str] | None, sheets: bool = False, folder: Path | None = None
+) -> Iterator[Source]:
+    """Each input as it arrives. `sheets` lets a pipe hold a CSV.
+
+    With an output `folder`, having no input is no error.
+    """
+    if (not inputs or "-" in inputs) and sys.stdin.isatty():
+        raise UsageError("no input: name some files, or pipe them in; see --help")
+    for text in inputs or ["-"]:
+        if text == "-":
+            yield from _piped(sys.stdin.buffer, sheets, folder)
+        elif Path(text).is_fifo():
+            with Path(text).open("rb") as stream:
+                yield from _piped(stream, sheets, folder)
+        else:
+            yield from _expanded(Path(text), folder)
+
+
+def _piped(stream: BinaryIO, sheets: bool, folder: Path | None) -> Iterator[Source]:
+    start = b""
+    while (line := stream.readline(_MAX_PATH_BYTES)) and not line.strip():
+        start += line
+    if not line:
+        if folder is None:
+            raise WsitoolsError("standard input is empty; did the command before this one fail?")
+    elif line.startswith(ZIP_MAGIC) or (sheets and not _names_a_file(line)):
+        yield Piped(start + line + stream.read())
+    elif b"\0" in line:
+        raise WsitoolsError(
+            "standard input holds neither an NPZ nor paths, one a line; give a slide by its path"
+        )
+    else:
+        for path in filter(bytes.strip, itertools.chain([line], stream)):
+            yield from _expanded(_path(path), folder)
+
+
+def _path(line: bytes) -> Path:
+    return Path(os.fsdecode(line).rstrip("\r\n").removeprefix("\ufeff"))
+
+
+def _names_a_file(line: bytes) -> bool:
+    path = _path(line)
+    return os.path.exists(path) or path.suffix.lower() in SLIDE_SUFFIXES + TABLE_SUFFIXES  # noqa: PTH110 (never raises)
+
+
+def _expanded(path: Path, output: Path | None) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return [path]
+    files = sorted(p for p in path.iterdir() if not p.name.startswith(".") and not p.is_dir())
+    slides = [p for p in files if p.suffix.lower() in SLIDE_SUFFIXES]
+    tables = [p for p in files if p.suffix.lower() in TABLE_SUFFIXES]
+    # A slide beside its table counts once: the table, unless that is what is being made.
+    remaking = output is not None and output.resolve() == path.resolve()
+    preferred, others = (slides, tables) if remaking else (tables, slides)
+    names = set(map(slide_name, preferred))
+    found = sorted(preferred + [p for p in others if slide_name(p) not in names])
+    if not found and output is None:
+        console.fail(path, WsitoolsError("holds no slides or tables; subfolders are not searched"))
+    return found
+
+
+def output_folder(output: str | None) -> Path | None:
+    """The folder that `-o` names, made if need be; None if it names a file or nothing."""
+    if output is None or not (output.endswith(os.sep) or Path(output).is_dir()):
+        return None
+    Path(output).mkdir(parents=True, exist_ok=True)
+    return Path(output)
+
+
+def _is_standard(path: Path | None) -> bool:
+    return path is None or str(path) in ("-", "/dev/stdout")
+
+
+def refuse_terminal(path: Path | None) -> None:
+    """Call before the work, where the output will be binary."""
+    if _is_standard(path) and sys.stdout.isatty():
+        raise UsageError("the output is binary: pipe it, redirect it, or name it with -o")
+
+
+@contextmanager
+def binary_output(path: Path | None) -> Iterator[BinaryIO]:
+    refuse_terminal(path)
+    with _opened(path) as stream:
+        yield stream
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[BinaryIO]:
+    if path is None or _is_standard(path):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with atomic_write(path) as stream:
+            yield stream
+
+
+class _NothingToWrite(Exception):
+    pass
+
+
+@contextmanager
+def csv_output(path: Path | None, header: Sequence[str]) -> Iterator[CsvWriter]:
+    """Rows reach standard output at once. If every input fails, an older file stays."""
+    if path is not None and path.suffix.lower() in (*SLIDE_SUFFIXES, *TABLE_SUFFIXES, ".xlsx"):
+        raise UsageError(f"the output is a CSV, which must not be named {path.name}")
+    try:
+        with _opened(path) as stream:
+            writer = CsvWriter(stream, header)
+            yield writer
+            if console.messages.failed and not writer.started:
+                raise _NothingToWrite
+            writer.writerows([])
+    except _NothingToWrite:
+        pass
+
+
+def print_path(path: Path) -> None:
+    sys.stdout.buffer.write(os.fsencode(path) + b"\n")
+    sys.stdout.buffer.flush()

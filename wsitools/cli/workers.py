@@ -1,0 +1,158 @@
+"""Where the work on one input runs: in a child process that may crash, or on a Dask cluster."""
+
+import logging
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from logging.handlers import BufferingHandler
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NamedTuple
+
+from wsitools.cli import console
+from wsitools.errors import UsageError, WsitoolsError
+from wsitools.files.atomic import Busy
+
+Work = Callable[[Any], Any]
+"""Takes one input. It is sent to other processes, so it is a module's function or a partial."""
+
+_GRACE_SECONDS = 10
+_CONNECT_SECONDS = 20
+_one_at_a_time = threading.Lock()
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+    messages: tuple[tuple[int, str], ...] = ()
+
+
+def attempt(work: Work, source: Any) -> Outcome:
+    try:
+        return Outcome(work(source))
+    except BrokenPipeError:
+        raise
+    except (UsageError, Busy) as error:
+        return Outcome(error=error)
+    except Exception as error:
+        return Outcome(error=WsitoolsError(console.explain(error)))
+
+
+def _attempt_elsewhere(work: Work, source: Any, directory: str) -> Outcome:
+    """`attempt`, with its messages kept for the process that asked."""
+    with _one_at_a_time:  # A Dask worker may have threads, but each task uses all its cores.
+        kept = BufferingHandler(sys.maxsize)
+        console.log.handlers, console.log.propagate = [kept], False
+        console.log.setLevel(logging.DEBUG)
+        outcome = attempt(os.chdir, directory)
+        if not outcome.error:
+            outcome = attempt(work, source)
+        return outcome._replace(messages=tuple((r.levelno, r.getMessage()) for r in kept.buffer))
+
+
+class Child:
+    """One process for all inputs, so that networks load once; a new one follows a crash."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def attempt(self, work: Work, source: Any) -> Outcome:
+        if self._process is None:
+            self._connection, theirs = Pipe()
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    process_group=0,  # Ctrl-C reaches the parent alone, which then ends the child.
+                )
+        try:
+            self._connection.send((work, source, os.getcwd()))  # noqa: PTH109
+            return self._connection.recv()
+        except (EOFError, ConnectionError):
+            status = self._process.wait()
+            self.close()
+            cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+            return Outcome(error=_crash(str(cause).lower()))
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            self._connection.close()
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_SECONDS)
+            process.kill()
+            process.communicate()
+
+
+def _crash(cause: str) -> WsitoolsError:
+    return WsitoolsError(
+        f"the process that read it died ({cause}); the file may be corrupt, or memory short"
+    )
+
+
+def _serve(connection: Connection) -> None:
+    def end_with_parent() -> None:
+        os.read(0, 1)  # The parent never writes: this returns when it has gone, even by kill -9.
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    console.show_progress()
+    try:
+        while True:
+            connection.send(_attempt_elsewhere(*connection.recv()))
+    finally:
+        os._exit(0)  # Files are in place and locks released; unloading torch would take a second.
+
+
+def on_cluster(address: str, work: Work, sources: Iterable[Any]) -> Iterator[tuple[Any, Outcome]]:
+    """Submit inputs as they arrive, and yield their outcomes in the same order."""
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: pip install 'distributed>=2025.1'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise WsitoolsError(
+            f"no Dask scheduler answers at {address}; start one with 'dask scheduler'"
+        ) from error
+    submitted: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    directory = os.getcwd()  # noqa: PTH109
+
+    def submit_all() -> None:
+        try:
+            for source in sources:
+                future = client.submit(_attempt_elsewhere, work, source, directory, pure=False)
+                submitted.put((source, future))
+            submitted.put(None)
+        except Exception as error:
+            submitted.put(error)
+
+    with client:
+        if not client.nthreads():
+            console.log.warning("%s has no workers yet; waiting for 'dask worker'", address)
+        threading.Thread(target=submit_all, daemon=True).start()
+        while (item := submitted.get()) is not None:
+            if isinstance(item, Exception):
+                raise item
+            source, future = item
+            try:
+                yield source, future.result()
+            except distributed.KilledWorker:
+                yield source, Outcome(error=_crash("on several workers"))
+
+
+if __name__ == "__main__":
+    from wsitools.cli import workers  # Under its own name, so that outcomes can be unpickled.
+
+    workers._serve(Connection(int(sys.argv[1])))

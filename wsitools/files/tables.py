@@ -1,0 +1,243 @@
+"""The tile table: a row a tile, a few columns a stage, and the recipe that made them."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+from wsitools.files.names import slide_name
+from wsitools.files.npz import read_npz, write_npz
+
+FORMAT = 1
+KIND = "tiles"
+STAGE_COLUMNS = {
+    "tile": ("coords",),
+    "embed": ("features",),
+    "tissuemap": ("tissue", "tissue_prob", "tissue_classes"),
+    "cluster": ("cluster",),
+    "score": ("score",),
+}
+_DERIVED = {"embed": ("cluster", "score"), "cluster": ("score",)}
+_SHAPES = {
+    "coords": (2, "iuf", "N×2 whole numbers"),
+    "features": (2, "iuf", "N×D numbers"),
+    "tissue": (1, "iu", "N whole numbers"),
+    "tissue_prob": (2, "f", "N×K numbers"),
+    "tissue_classes": (1, "US", "K names"),
+    "cluster": (1, "iu", "N whole numbers"),
+    "score": (1, "f", "N numbers"),
+}
+
+Recipe = dict[str, dict[str, Any]]
+"""Each stage's settings that shape its result."""
+
+
+@dataclass(frozen=True)
+class SlideRecord:
+    """What a table remembers of its slide."""
+
+    path: str
+    identity: str
+    mpp: float
+    """µm/px of level 0, as used."""
+    stated_mpp: float | None
+    """What the slide itself says, if that is plausible."""
+    bounds: tuple[int, int, int, int]
+    """x, y, width and height of the scanned area, in level-0 pixels."""
+
+
+@dataclass(frozen=True, eq=False)
+class TileTable:
+    name: str
+    arrays: Mapping[str, np.ndarray]
+    """Unchecked, and perhaps not yet read: index the table itself."""
+    slide: SlideRecord | None = None
+    """None where another program wrote the table."""
+    recipe: Recipe = field(default_factory=dict)
+    details: Recipe = field(default_factory=dict)
+    """What a stage notes beside its recipe, such as where its weights lay."""
+    _checked: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.arrays
+
+    def __len__(self) -> int:
+        return len(self[self._first_column])
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        if column not in self._checked:
+            if column not in self:
+                raise WsitoolsError(f"has no '{column}' array; it holds {_listed(self.arrays)}")
+            self._checked[column] = self._check(column, self.arrays[column])
+        return self._checked[column]
+
+    @property
+    def _first_column(self) -> str:
+        return next((c for c in _SHAPES if c in self and c != "tissue_classes"), "coords")
+
+    @property
+    def stages(self) -> list[str]:
+        return [stage for stage, columns in STAGE_COLUMNS.items() if columns[0] in self]
+
+    @property
+    def origins(self) -> dict[str, str]:
+        """By stage, the name or path that finds its network again."""
+        return {
+            stage: notes["origin"] for stage, notes in self.details.items() if "origin" in notes
+        }
+
+    @property
+    def extent(self) -> float | None:
+        """A tile's side, and the grid's step, in level-0 pixels."""
+        if self.slide is None:
+            return None
+        return self.recipe["tile"]["size"] * self.recipe["tile"]["mpp"] / self.slide.mpp
+
+    @cached_property
+    def identity(self) -> str:
+        """The slide's identity or, for another program's table, a hash of its contents."""
+        if self.slide:
+            return self.slide.identity
+        column = "features" if "features" in self else self._first_column
+        return hashlib.sha256(np.ascontiguousarray(self[column]).data).hexdigest()[:32]
+
+    def with_stage(
+        self,
+        stage: str,
+        columns: Mapping[str, np.ndarray],
+        recipe: Mapping[str, Any],
+        details: Mapping[str, Any] | None = None,
+    ) -> "TileTable":
+        """Add or replace a stage, dropping what was derived from the one that it replaces."""
+        stale = (stage, *_DERIVED.get(stage, ())) if stage in self.stages else ()
+        dropped = {column for name in stale for column in STAGE_COLUMNS[name]}
+
+        def updated(by_stage: Recipe, new: Mapping[str, Any] | None) -> Recipe:
+            kept = {name: values for name, values in by_stage.items() if name not in stale}
+            return kept | ({stage: dict(new)} if new else {})
+
+        return replace(
+            self,
+            arrays=_Overlay(self.arrays, dropped, columns),
+            recipe=updated(self.recipe, recipe),
+            details=updated(self.details, details),
+        )
+
+    def _check(self, column: str, array: np.ndarray) -> np.ndarray:
+        if column not in _SHAPES:
+            return array
+        dimensions, kinds, expected = _SHAPES[column]
+        if dimensions == 2 and array.shape == (0,):
+            array = array.reshape(0, 2 if column == "coords" else 0)
+        if (
+            array.ndim != dimensions
+            or (array.size and array.dtype.kind not in kinds)
+            or (column == "coords" and array.shape[1] != 2)
+            or (len(array) and not array.size)
+        ):
+            shape = "×".join(map(str, array.shape)) or "a single"
+            raise WsitoolsError(f"'{column}' is {shape} {array.dtype}; it must be {expected}")
+        if column == "tissue_classes":
+            return array.astype(str)
+        if column != self._first_column and len(array) != len(self):
+            raise WsitoolsError(
+                f"'{column}' has {len(array)} rows and '{self._first_column}' has {len(self)}; "
+                "a table has one row a tile"
+            )
+        if column in ("coords", "features") and not _finite(array):
+            raise WsitoolsError(f"'{column}' holds NaN or infinity; make the table again")
+        if column == "tissue" and array.size:
+            classes = len(self["tissue_classes"])
+            if array.min() < 0 or array.max() >= classes:
+                raise WsitoolsError(f"'tissue' must index the {classes} 'tissue_classes', from 0")
+        return array
+
+
+class _Overlay(Mapping[str, np.ndarray]):
+    """Some arrays over others, without reading any."""
+
+    def __init__(
+        self, below: Mapping[str, np.ndarray], hidden: set[str], above: Mapping[str, np.ndarray]
+    ) -> None:
+        self._owners = {name: below for name in below if name not in hidden}
+        self._owners |= dict.fromkeys(above, above)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._owners[name][name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._owners
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owners)
+
+    def __len__(self) -> int:
+        return len(self._owners)
+
+
+def _finite(array: np.ndarray) -> bool:
+    return all(np.isfinite(array[row : row + 1024]).all() for row in range(0, len(array), 1024))
+
+
+def _listed(arrays: Mapping[str, np.ndarray]) -> str:
+    names = list(arrays)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "") or "nothing"
+
+
+def read_table(source: Path | bytes) -> TileTable:
+    archive = read_npz(source)
+    meta = archive.meta
+    if not meta:
+        table = TileTable(slide_name(source) if isinstance(source, Path) else "stdin", archive)
+    elif meta["kind"] != KIND:
+        raise WsitoolsError(f"is a {meta['kind']} file, not a slide or a tile table")
+    elif meta["format"] != FORMAT:
+        raise WsitoolsError(
+            f"has table format {meta['format']}, and this release reads {FORMAT}; upgrade wsitools"
+        )
+    else:
+        table = _described(archive, meta)
+    if not table.stages:
+        raise WsitoolsError(
+            f"is not a tile table: it holds {_listed(archive)}, and no 'coords' or 'features'"
+        )
+    return table
+
+
+def _described(arrays: Mapping[str, np.ndarray], meta: dict[str, Any]) -> TileTable:
+    try:
+        slide = None
+        if stored := meta["slide"]:
+            x, y, width, height = map(int, stored["bounds"])
+            slide = SlideRecord(**stored | {"bounds": (x, y, width, height)})
+        recipe, details = (
+            {stage: dict(values) for stage, values in meta[key].items()}
+            for key in ("recipe", "details")
+        )
+        table = TileTable(str(meta["name"]), arrays, slide, recipe, details)
+        if table.extent is not None and not 0 < table.extent < np.inf:
+            raise ValueError("tile size")
+    except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
+        raise WsitoolsError(f"its 'meta' is damaged ({error!r}); make the table again") from error
+    return table
+
+
+def write_table(stream: BinaryIO, table: TileTable) -> None:
+    meta = {
+        "format": FORMAT,
+        "kind": KIND,
+        "name": table.name,
+        "slide": table.slide and asdict(table.slide),
+        "tile_extent": table.extent,
+        "recipe": table.recipe,
+        "details": table.details,
+    }
+    write_npz(stream, {column: table[column] for column in table.arrays if column != "meta"}, meta)

@@ -1,0 +1,109 @@
+"""Phenotypes: clusters of one patient's tiles, over all the patient's slides."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+from wsitools.files.tables import TileTable
+from wsitools.seeds import generator
+from wsitools.stages.kmeans import kmeans, largest_first
+from wsitools.stages.recipes import difference
+
+DEFAULT_CLUSTERING = {"k": 10, "algorithm": "kmeans", "seed": 0}
+MAX_SPECTRAL_TILES = 50_000
+_SPECTRAL_NEIGHBOURS = 10
+
+
+def grouping(tables: Sequence[TileTable]) -> dict[str, object]:
+    """Which slides are clustered together, and a hash of how their features were made."""
+    made = sorted(
+        json.dumps(
+            [t.identity, t.extent, t.recipe.get("tile"), t.recipe.get("embed")], sort_keys=True
+        )
+        for t in tables
+    )
+    fingerprint = hashlib.sha256("".join(made).encode()).hexdigest()[:24]
+    return {"slides": sorted(table.name for table in tables), "fingerprint": fingerprint}
+
+
+def holds_clusters(tables: Sequence[TileTable], k: int, algorithm: str | None) -> bool:
+    """Whether the `cluster` columns come from one clustering of exactly these slides."""
+    recipe = tables[0].recipe.get("cluster", {})
+    if recipe.get("k") != k or algorithm not in (None, recipe.get("algorithm")):
+        return False
+    together = grouping(tables)
+    return all(
+        "cluster" in t
+        and t.recipe.get("cluster") == recipe
+        and t.details.get("cluster") == together
+        for t in tables
+    )
+
+
+def phenotypes(
+    tables: Sequence[TileTable], k: int, algorithm: str | None, seed: int
+) -> list[np.ndarray]:
+    """Each table's cluster numbers: its column where that is valid, else worked out here.
+
+    With no `algorithm`, a column made by either will do.
+    """
+    if holds_clusters(tables, k, algorithm):
+        return [table["cluster"] for table in tables]
+    return _labels(tables, k, algorithm or "kmeans", seed)
+
+
+def cluster(tables: Sequence[TileTable], k: int, algorithm: str, seed: int) -> list[TileTable]:
+    """One patient's tables, with `cluster` added."""
+    recipe, together = {"k": k, "algorithm": algorithm, "seed": seed}, grouping(tables)
+    return [
+        table.with_stage("cluster", {"cluster": labels}, recipe, together)
+        for table, labels in zip(tables, _labels(tables, k, algorithm, seed), strict=True)
+    ]
+
+
+def _labels(tables: Sequence[TileTable], k: int, algorithm: str, seed: int) -> list[np.ndarray]:
+    labels = [np.empty(0, np.int64)] * len(tables)
+    order = sorted((i for i, t in enumerate(tables) if len(t)), key=lambda i: tables[i].identity)
+    if not order:
+        return labels
+    bags = [tables[i]["features"] for i in order]
+    first = tables[order[0]]
+    for table in (tables[i] for i in order[1:]):
+        mismatch = difference(table.recipe, first.recipe, ("tile", "embed"))
+        if mismatch or table["features"].shape[1] != bags[0].shape[1]:
+            raise WsitoolsError(
+                f"{table.name} and {first.name} are of one patient, and were made differently "
+                f"({mismatch or 'their features differ in number'}); embed them alike"
+            )
+    features = bags[0] if len(bags) == 1 else np.concatenate(bags)
+    rng = generator(seed, "cluster")
+    spectral = algorithm == "spectral" and len(features) > k + 1
+    joined = _spectral(features, k, rng) if spectral else kmeans(features, k, rng)[0]
+    parts = np.split(joined, np.cumsum([len(bag) for bag in bags])[:-1])
+    for index, part in zip(order, parts, strict=True):
+        labels[index] = part
+    return labels
+
+
+def _spectral(features: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    if len(features) > MAX_SPECTRAL_TILES:
+        raise WsitoolsError(
+            f"{len(features):,} tiles are past the limit of {MAX_SPECTRAL_TILES:,} for spectral "
+            "clustering; use kmeans, or sample with --max-tiles"
+        )
+    from sklearn.cluster import SpectralClustering
+
+    clustering = SpectralClustering(
+        k,
+        affinity="nearest_neighbors",
+        n_neighbors=max(2, min(_SPECTRAL_NEIGHBOURS, len(features) // k)),
+        assign_labels="cluster_qr",
+        random_state=int(rng.integers(2**31)),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Distinct tissues often leave the graph in pieces.
+        return largest_first(clustering.fit_predict(np.asarray(features, np.float32)))

@@ -1,0 +1,89 @@
+"""The one function that runs whichever stages an input lacks."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from wsitools.errors import WsitoolsError
+from wsitools.files.names import FEATURE_FILE_SUFFIXES, TABLE_SUFFIXES
+from wsitools.files.npz import ZIP_MAGIC
+from wsitools.files.tables import TileTable, read_table
+from wsitools.slides.resolution import chosen_mpp
+from wsitools.stages.embed import embed
+from wsitools.stages.pixels import locate_slide
+from wsitools.stages.recipes import contradiction, requested
+from wsitools.stages.settings import Settings
+from wsitools.stages.tile import tile
+from wsitools.stages.tissuemap import tissuemap
+
+Input = Path | bytes | TileTable
+"""A slide or table on disk, the bytes of an NPZ, or a table."""
+
+_AFTER_TILING = {"embed": embed, "tissuemap": tissuemap}
+
+
+def is_table(path: Path) -> bool:
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(ZIP_MAGIC)) == ZIP_MAGIC
+
+
+def load(source: Input) -> TileTable | Path:
+    """The table that `source` is or holds, or else the path of a slide."""
+    if isinstance(source, TileTable) or (isinstance(source, Path) and not is_table(source)):
+        return source
+    if isinstance(source, Path) and source.suffix.lower() in FEATURE_FILE_SUFFIXES:
+        from wsitools.files.feature_files import read_feature_file
+
+        return read_feature_file(source)
+    return read_table(source)
+
+
+def conflicts(
+    table: TileTable, stages: Collection[str], settings: Settings
+) -> Iterator[tuple[str, str]]:
+    """Each stage that the table holds and `settings` contradict, and how."""
+    if slide := table.slide:
+        mpp = chosen_mpp(slide.stated_mpp, settings.assume_mpp, settings.force_mpp)
+        if (settings.assume_mpp or settings.force_mpp) and mpp != slide.mpp:
+            yield "tile", f"a slide resolution of {slide.mpp:g} µm/px, not {mpp:g}"
+    for stage in ("tile", *_AFTER_TILING):
+        if stage == "tile" or (stage in stages and stage in table.stages):
+            how = contradiction(table.recipe.get(stage, {}), requested(stage, settings))
+            if how:
+                yield stage, how
+
+
+def is_complete(table: TileTable, stages: Collection[str], settings: Settings) -> bool:
+    """Whether `complete` has nothing to compute or to refuse."""
+    missing = any(stage in stages and stage not in table.stages for stage in _AFTER_TILING)
+    return not missing and not any(conflicts(table, stages, settings))
+
+
+def complete(source: Input, stages: Collection[str], settings: Settings) -> TileTable:
+    """The table of `source` with `stages`, from "tile", "embed" and "tissuemap"."""
+    table = load(source)
+    if isinstance(table, Path):
+        table = tile(table, settings)
+    stale = dict(conflicts(table, stages, settings))
+    if stale and not settings.force:
+        how = next(iter(stale.values()))
+        raise WsitoolsError(f"was made with {how}; leave the option out, or make the table again")
+    if stale:
+        settings = settings.following(table.recipe, table.origins)
+    if "tile" in stale:
+        table = _tiled_again(table, settings)
+    for stage, add in _AFTER_TILING.items():
+        if stage in stages and (stage in stale or stage not in table.stages):
+            table = add(table, settings)
+    return table
+
+
+def _tiled_again(table: TileTable, settings: Settings) -> TileTable:
+    path = locate_slide(table, settings.slides)
+    if table.slide and not (settings.assume_mpp or settings.force_mpp):
+        settings = replace(settings, force_mpp=table.slide.mpp)
+    return tile(path, settings)

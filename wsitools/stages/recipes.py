@@ -1,0 +1,62 @@
+"""Recipes: the settings that shape each stage's result, and how two of them differ."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wsitools.files.tables import Recipe
+from wsitools.stages.settings import NETWORK_SETTING, Settings
+from wsitools.vision.catalog import NetworkFile, find_classifier, find_encoder
+
+
+def network_file(stage: str, name: str) -> NetworkFile:
+    return find_encoder(name) if stage == "embed" else find_classifier(name)
+
+
+def requested(stage: str, settings: Settings) -> dict[str, Any]:
+    """The part of a stage's recipe that `settings` spell out."""
+    recipe = settings.given(stage)
+    if recipe.get("max_tiles"):
+        recipe["seed"] = settings.seed
+    if (setting := NETWORK_SETTING.get(stage)) in recipe:
+        network = network_file(stage, recipe[setting])
+        recipe |= {setting: network.name, "weights": network.weights}
+    return recipe
+
+
+def contradiction(held: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    """The first setting of `wanted` that `held` does not have, as "--size 256, not 224"."""
+    same_weights = "weights" in wanted and held.get("weights") == wanted["weights"]
+    for name, value in wanted.items():
+        # One set of weights may go by a short name, a hub id and a folder.
+        if held.get(name) == value or (same_weights and name in NETWORK_SETTING.values()):
+            continue
+        if name not in held:
+            return f"unrecorded settings, not {_flag(name)} {_shown(value)}"
+        return f"{_flag(name)} {_shown(held[name])}, not {_shown(value)}"
+    return None
+
+
+def difference(made: Recipe, other: Recipe, stages: Iterable[str]) -> str | None:
+    """How `made` differs from `other` in `stages`, as "--size 256, not 224"; None if it does not.
+
+    Two samples of tiles that differ only in their seed are alike.
+    """
+    for stage in stages:
+        held, wanted = (
+            {name: value for name, value in recipe.get(stage, {}).items() if name != "seed"}
+            for recipe in (made, other)
+        )
+        if held and not wanted:
+            name, value = next(iter(held.items()))
+            return f"{_flag(name)} {_shown(value)}, not unrecorded settings"
+        if found := contradiction(held, wanted):
+            return found
+    return None
+
+
+def _flag(name: str) -> str:
+    return name if name == "weights" else "--" + name.replace("_", "-")
+
+
+def _shown(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
