@@ -1,0 +1,69 @@
+"""Draws augmented training batches from patches on disk."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from wsitools.vision.augment import restain, view
+from wsitools.vision.patches import Patch
+
+GLASS = "BACK"
+_MIXED_SHARE = 0.3  # of a mosaic's pieces, drawn from another class than its main one
+
+
+class Examples:
+    """Each class is drawn equally often, and within it a slide with few patches gets a lift."""
+
+    def __init__(self, patches: Sequence[Patch], classes: Sequence[str], zoom: float) -> None:
+        self.classes = classes
+        self.zoom = zoom
+        self._patches = [[patch for patch in patches if patch.tissue == name] for name in classes]
+        self._cumulative = []
+        for members in self._patches:
+            counts = Counter(patch.slide for patch in members)
+            weights = np.cumsum([counts[patch.slide] ** -0.5 for patch in members])
+            self._cumulative.append(weights / weights[-1])
+
+    def batch(
+        self, count: int, side: int, mosaic: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """uint8 images, and the share of each that every class covers."""
+        images = np.empty((count, side, side, 3), np.uint8)
+        shares = np.zeros((count, len(self.classes)), np.float32)
+        labels = rng.permutation(np.arange(count) + rng.integers(len(self.classes)))
+        for row, label in enumerate(labels % len(self.classes)):
+            if mosaic:
+                image, shares[row] = self._mosaic(label, side, rng)
+            else:
+                image, shares[row, label] = self._piece(label, side, (side / 2, side / 2), rng), 1
+            images[row] = restain(image, rng)
+        return images, shares
+
+    def _piece(
+        self, label: int, side: int, centre: tuple[float, float], rng: np.random.Generator
+    ) -> np.ndarray:
+        patch = self._patches[label][np.searchsorted(self._cumulative[label], rng.random())]
+        return view(patch.pixels(), side, self.zoom, centre, rng)
+
+    def _mosaic(
+        self, label: int, side: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Four patches with wavy borders: a slide's tiles straddle tissues and the glass."""
+        centres = side * (np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) / 4)
+        centres += rng.normal(0, side / 10, (4, 2))
+        waves = cv2.resize(rng.normal(0, side / 14, (5, 5, 2)), (side, side), None, 0, 0, 2)
+        places = np.dstack(np.meshgrid(np.arange(side), np.arange(side))) + waves
+        nearest = (places @ centres.T - (centres**2).sum(1) / 2).argmax(2)
+        other = rng.integers(len(self.classes))
+        if GLASS in self.classes and rng.random() < 0.35:
+            other = self.classes.index(GLASS)
+        image = np.zeros((side, side, 3), np.float32)
+        shares = np.zeros(len(self.classes), np.float32)
+        for cell, (x, y) in enumerate(centres):
+            tissue = other if rng.random() < _MIXED_SHARE else label
+            mask = cv2.blur((nearest == cell).astype(np.float32), (3, 3))
+            image += mask[..., None] * self._piece(tissue, side, (x, y), rng)
+            shares[tissue] += mask.mean()
+        return image.round().astype(np.uint8), shares

@@ -1,0 +1,143 @@
+"""Builds a network from its blueprint and gives it its weights: every one of them, or an error."""
+
+import re
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from wsitools.errors import WsitoolsError
+from wsitools.vision.blueprint import SHORT_RESNET, Blueprint
+from wsitools.vision.classifier_file import SEEN, read_classifier
+from wsitools.vision.resnet import RESNETS, ResNet
+
+if TYPE_CHECKING:
+    from wsitools.vision.catalog import NetworkFile
+
+Weights = dict[str, Tensor]
+
+# TIAToolbox numbers the parts of a ResNet in place of naming them.
+_TIATOOLBOX_PARTS = {
+    "feat_extract.0": "conv1",
+    "feat_extract.1": "bn1",
+    **{f"feat_extract.{4 + stage}": f"layer{1 + stage}" for stage in range(4)},
+    "classifier": "fc",
+}
+
+
+class Model(nn.Module):
+    """A published trunk, and the layers that `classifier train` puts on it, in float32."""
+
+    def __init__(self, trunk: nn.Module) -> None:
+        super().__init__()
+        self.trunk = trunk
+        self.prefix_tokens = getattr(trunk, "num_prefix_tokens", 0)
+        self.neck: nn.Module = nn.Identity()
+        self.head: nn.Module = nn.Identity()
+
+    def add_neck(self, inputs: int, outputs: int) -> None:
+        self.neck = nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        x = self.trunk(pixels).float()
+        if x.ndim == 3:  # unpooled tokens, as Virchow gives: the class token, then the mean patch
+            x = torch.cat([x[:, 0], x[:, self.prefix_tokens :].mean(1)], 1)
+        with torch.autocast(x.device.type, enabled=False):
+            return self.head(self.neck(x))
+
+
+def load_model(file: "NetworkFile") -> Model:
+    """In evaluation mode. It ends in logits if the file has classes, and else in features."""
+    try:
+        model = _load_trained_here(file) if file.trained_here else _load_published(file)
+    except (WsitoolsError, MemoryError):
+        raise
+    except Exception as error:  # Each architecture rejects wrong arguments in its own way.
+        cause = " ".join(str(error).split())[:200]
+        raise WsitoolsError(
+            f"{file.name}: its weights and settings do not fit {file.blueprint.architecture} "
+            f"({cause}); for a copy of a listed model give NAME=FOLDER, else check its config.json"
+        ) from error
+    return model.eval()
+
+
+def _load_trained_here(file: "NetworkFile") -> Model:
+    _, archive = read_classifier(file.path)
+    weights = {name: torch.tensor(archive[name]) for name in archive if name != SEEN}
+    model = Model(build_trunk(file.blueprint, 0))
+    if "neck.0.weight" in weights:
+        model.add_neck(*weights["neck.0.weight"].shape[::-1])
+    if file.classes:
+        model.head = nn.Linear(weights["head.weight"].shape[1], len(file.classes))
+    _fill(model, weights, spare=("head.",))
+    return model
+
+
+def _load_published(file: "NetworkFile") -> Model:
+    weights = _read_weights(file.path)
+    if "feat_extract.0.weight" in weights:
+        weights = {_from_tiatoolbox(name): tensor for name, tensor in weights.items()}
+    trunk = build_trunk(file.blueprint, len(file.classes))
+    if isinstance(trunk, ResNet):
+        spare = ("fc.", "layer4.") if file.blueprint.architecture == SHORT_RESNET else ("fc.",)
+        _fill(trunk, weights, spare)
+        return Model(trunk)
+    import timm
+
+    family = sys.modules[timm.model_entrypoint(file.blueprint.architecture).__module__]
+    if convert := getattr(family, "checkpoint_filter_fn", None):
+        weights = convert(weights, trunk)
+    heads = getattr(trunk, "pretrained_cfg")["classifier"] or ()  # noqa: B009
+    heads = [heads] if isinstance(heads, str) else heads
+    _fill(trunk, weights, spare=tuple(f"{head}." for head in [*heads, "AuxLogits"]))
+    return Model(trunk)
+
+
+def build_trunk(blueprint: Blueprint, classes: int) -> nn.Module:
+    if blueprint.architecture in RESNETS and not blueprint.arguments:
+        return ResNet(blueprint.architecture, classes)
+    import timm
+
+    if not timm.is_model(blueprint.architecture):
+        raise WsitoolsError(
+            f"timm {timm.__version__} has no architecture '{blueprint.architecture}'; "
+            "upgrade timm or choose another network"
+        )
+    arguments = dict(blueprint.arguments)
+    if arguments.get("mlp_layer") == "SwiGLUPacked":
+        arguments["mlp_layer"] = timm.layers.SwiGLUPacked
+    # Unlike create_model, an entry point lets no argument name a file or an address to load.
+    build = timm.model_entrypoint(blueprint.architecture)
+    return build(pretrained=False, num_classes=classes, **arguments)
+
+
+def _read_weights(path: Path) -> Weights:
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        with warnings.catch_warnings(action="ignore"):
+            return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except MemoryError:
+        raise
+    except Exception as error:  # The two readers share no base class.
+        raise WsitoolsError(
+            f"{path} is damaged, or holds more than plain weights and so could run code; "
+            "download it again, as safetensors if there is a choice"
+        ) from error
+
+
+def _from_tiatoolbox(name: str) -> str:
+    return re.sub(r"^(feat_extract\.\d|classifier)", lambda part: _TIATOOLBOX_PARTS[part[0]], name)
+
+
+def _fill(module: nn.Module, weights: Weights, spare: tuple[str, ...]) -> None:
+    """`spare` starts the names that the file may hold without our needing them."""
+    missing, unexpected = module.load_state_dict(weights, strict=False)
+    if missing:
+        raise ValueError(f"{len(missing)} weights are missing, such as {missing[0]}")
+    if unused := [name for name in unexpected if not name.startswith(spare)]:
+        raise ValueError(f"{len(unused)} weights have no place, such as {unused[0]}")

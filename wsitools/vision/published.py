@@ -1,0 +1,98 @@
+"""Networks known by a short name. A new one is a row here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wsitools.vision.blueprint import IMAGENET_MEAN, IMAGENET_STD, SHORT_RESNET
+
+
+@dataclass(frozen=True)
+class Published:
+    source: str  # a hub id (owner/name) or a timm name
+    settings: dict[str, Any] = field(default_factory=dict)  # Blueprint fields that its config lacks
+    arguments: dict[str, Any] = field(default_factory=dict)  # for timm, over its config's
+    file: str | None = None  # its weights, where it has no config.json
+    neck: int = 0  # features that `classifier train` puts before the classes
+
+
+_IMAGENET = {"side": 224, "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+_LUNIT = {
+    "side": 224,
+    "mean": (0.70322989, 0.53606487, 0.66096631),
+    "std": (0.21716536, 0.26081574, 0.20723464),
+}
+_OPTIMUS = {
+    "side": 224,
+    "mean": (0.707223, 0.578729, 0.703617),
+    "std": (0.211883, 0.230117, 0.177517),
+}
+_VIT = {"img_size": 224}
+_SWIGLU = {**_VIT, "mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
+
+# TIAToolbox's models take RGB/255, and their classes are not in alphabetical order.
+TIATOOLBOX: dict[str, Any] = {
+    "side": 224,
+    "size": 224,
+    "mpp": 0.5,
+    "mean": (0, 0, 0),
+    "std": (1, 1, 1),
+    "classes": ("BACK", "NORM", "DEB", "TUM", "ADI", "MUC", "MUS", "STR", "LYM"),
+}
+
+ENCODERS = {
+    "resnet50": Published("timm/resnet50.a1_in1k"),
+    "vgg16": Published("timm/vgg16.tv_in1k"),
+    "inception-v3": Published("timm/inception_v3.tv_in1k"),
+    "xception": Published("legacy_xception.tf_in1k", neck=256),
+    SHORT_RESNET: Published(
+        "timm/resnet18.tv_in1k",
+        {"architecture": SHORT_RESNET, "side": 112, "interpolation": "bilinear"},
+        file="model.safetensors",
+    ),
+    "uni": Published("MahmoodLab/UNI", _IMAGENET, {**_VIT, "init_values": 1e-5}),
+    "uni2-h": Published(
+        "MahmoodLab/UNI2-h",
+        _IMAGENET,
+        {
+            "patch_size": 14,
+            "depth": 24,
+            "num_heads": 24,
+            "embed_dim": 1536,
+            "init_values": 1e-5,
+            "mlp_ratio": 2.66667 * 2,
+            "no_embed_class": True,
+            "reg_tokens": 8,
+            **_SWIGLU,
+        },
+    ),
+    "virchow2": Published("paige-ai/Virchow2", _IMAGENET, {"global_pool": "", **_SWIGLU}),
+    "h-optimus-0": Published("bioptimus/H-optimus-0", _OPTIMUS, {**_VIT, "init_values": 1e-5}),
+    "gigapath": Published("prov-gigapath/prov-gigapath", _IMAGENET, _VIT),
+    "lunit-dino-8": Published("1aurent/vit_small_patch8_224.lunit_dino", _LUNIT, _VIT),
+    "lunit-dino-16": Published("1aurent/vit_small_patch16_224.lunit_dino", _LUNIT, _VIT),
+    "kaiko-s16": Published(
+        "1aurent/vit_small_patch16_224.kaiko_ai_towards_large_pathology_fms",
+        {"side": 224, "mean": (0.5,) * 3, "std": (0.5,) * 3},
+        _VIT,
+    ),
+}
+
+CLASSIFIERS = {
+    name: Published(
+        "TIACentre/TIAToolbox_pretrained_weights",
+        {"architecture": architecture, **TIATOOLBOX},
+        file=f"{architecture}-kather100k.pth",
+    )
+    for name, architecture in [("kather100k", "resnet18"), ("kather100k-resnet50", "resnet50")]
+}
+
+
+def by_hub_id(hub_id: str) -> Published:
+    """A hub id gets the settings of its row, as it would by its short name."""
+    repository = hub_id.partition("@")[0].lower()
+    if repository.endswith(".tiatoolbox-kather100k"):
+        return Published(hub_id, TIATOOLBOX)
+    for row in ENCODERS.values():
+        if row.source.lower() == repository and not row.file:
+            return Published(hub_id, row.settings, row.arguments, neck=row.neck)
+    return Published(hub_id)

@@ -1,0 +1,191 @@
+"""Fine-tunes a whole encoder into a tissue classifier, streaming its patches from disk."""
+
+import logging
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wsitools import progress
+from wsitools.errors import WsitoolsError
+from wsitools.seeds import generator
+from wsitools.vision.blueprint import SHORT_RESNET, Blueprint
+from wsitools.vision.catalog import NetworkFile
+from wsitools.vision.classifier_file import write_classifier
+from wsitools.vision.devices import choose_device, choose_precision, computing_in, use_threads
+from wsitools.vision.examples import Examples
+from wsitools.vision.inference import normalise, output_width
+from wsitools.vision.model import Model, load_model
+from wsitools.vision.patches import Patch, fingerprints
+
+log = logging.getLogger(__name__)
+
+Batch = tuple[np.ndarray, np.ndarray]
+
+_WARM_UP = 0.08  # of the steps
+_NEW_LAYER_SPEED = 10  # times the learning rate
+_WEIGHT_DECAY = 0.05
+_SMOOTHING = 0.05
+_MOSAIC_EVERY = 3  # steps
+_SETTLING_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Plan:
+    patch_mpp: float
+    tile_size: int
+    tile_mpp: float
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    seed: int
+
+
+def train_classifier(
+    patches: Sequence[Patch],
+    encoder: NetworkFile,
+    plan: Plan,
+    stream: BinaryIO,
+    *,
+    device: str | None = None,
+    precision: str | None = None,
+    jobs: int = 1,
+) -> None:
+    counts = Counter(patch.tissue for patch in patches)
+    if len(counts) < 2:
+        raise WsitoolsError(
+            f"training needs two classes or more, and has {', '.join(counts) or 'none'}; "
+            "give the folder that holds a folder per class"
+        )
+    blueprint = replace(
+        encoder.blueprint, classes=tuple(sorted(counts)), size=plan.tile_size, mpp=plan.tile_mpp
+    )
+    use_threads(jobs)
+    torch.manual_seed(int(generator(plan.seed, "classifier").integers(2**63)))
+    model = _with_new_head(encoder, blueprint)
+    trainer = _Trainer(model, blueprint, choose_device(device), precision)
+    with ThreadPoolExecutor(jobs) as pool:
+        draw = _batch_drawer(patches, blueprint, plan, pool)
+        steps = math.ceil(plan.epochs * len(patches) / plan.batch_size)
+        batches = (pool.submit(draw, step, step % _MOSAIC_EVERY == 0) for step in range(steps))
+        trainer.fit(_prefetched(batches, 2 * jobs), steps, plan)
+        settling = range(steps, steps + min(steps, _SETTLING_STEPS))
+        trainer.settle(_prefetched((pool.submit(draw, step, True) for step in settling), 2 * jobs))
+    weights = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
+    slides = sorted({patch.slide for patch in patches} - {""})
+    training = {"encoder": encoder.name, **vars(plan), "patches": counts, "slides": slides}
+    write_classifier(stream, blueprint, weights, training, fingerprints(patches))
+
+
+def _with_new_head(encoder: NetworkFile, blueprint: Blueprint) -> Model:
+    model = load_model(encoder)
+    width = output_width(model, blueprint)
+    if encoder.neck:
+        model.add_neck(width, encoder.neck)
+    model.head = nn.Linear(encoder.neck or width, len(blueprint.classes))
+    return model
+
+
+def _batch_drawer(
+    patches: Sequence[Patch], blueprint: Blueprint, plan: Plan, pool: ThreadPoolExecutor
+) -> Callable[[int, bool], Batch]:
+    """Reads every patch once first, so that a bad one stops the run now and not hours in."""
+    with progress.task("reading patches", len(patches)) as advance:
+        sides = []
+        for side in pool.map(lambda patch: min(patch.pixels().shape[:2]), patches):
+            sides.append(side)
+            advance()
+    zoom = blueprint.side * plan.patch_mpp / (blueprint.size * blueprint.mpp)
+    examples = Examples(patches, blueprint.classes, zoom)
+    side = blueprint.side
+    if blueprint.architecture == SHORT_RESNET:  # It takes any size: a small patch costs less.
+        side = int(np.clip(np.median(sides) * zoom // 16 * 16, 32, side))
+
+    def draw(step: int, mosaic: bool) -> Batch:
+        rng = generator(plan.seed, "batch", step)
+        if mosaic:
+            count = max(2, round(plan.batch_size * side / blueprint.side))
+            return examples.batch(count, blueprint.side, True, rng)
+        return examples.batch(plan.batch_size, side, False, rng)
+
+    return draw
+
+
+def _prefetched(futures: Iterable[Future[Batch]], ahead: int) -> Iterator[Batch]:
+    waiting: deque[Future[Batch]] = deque()
+    for future in futures:
+        waiting.append(future)
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    yield from (future.result() for future in waiting)
+
+
+class _Trainer:
+    def __init__(
+        self, model: Model, blueprint: Blueprint, device: torch.device, precision: str | None
+    ) -> None:
+        self.model = model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.blueprint = blueprint
+        self.device = device
+        self.dtype = choose_precision(precision, device, tolerant=True)
+
+    def fit(self, batches: Iterable[Batch], steps: int, plan: Plan) -> None:
+        added = [*self.model.neck.parameters(), *self.model.head.parameters()]
+        optimiser = torch.optim.AdamW(
+            [
+                {"params": self.model.trunk.parameters(), "lr": plan.learning_rate},
+                {"params": added, "lr": plan.learning_rate * _NEW_LAYER_SPEED},
+            ],
+            weight_decay=_WEIGHT_DECAY,
+            fused=True,
+        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _pace(step, steps))
+        scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        epoch_steps = math.ceil(steps / plan.epochs)
+        recent: deque[float] = deque(maxlen=epoch_steps)
+        with progress.task("training", steps) as advance:
+            for step, (images, shares) in enumerate(batches):
+                try:
+                    loss = self._loss(images, shares)
+                    optimiser.zero_grad()
+                    scaler.scale(loss).backward()
+                    scaler.step(optimiser)
+                except torch.OutOfMemoryError as error:
+                    raise WsitoolsError("out of GPU memory; lower --batch-size") from error
+                scaler.update()
+                schedule.step()
+                recent.append(loss.item())
+                if not math.isfinite(recent[-1]):
+                    raise WsitoolsError("training diverged; lower --learning-rate")
+                note = f"epoch {step // epoch_steps + 1}, loss {np.mean(recent):.3f}"
+                advance(1, note)
+                if (step + 1) % epoch_steps == 0:
+                    log.info(note)
+
+    @torch.no_grad()
+    def settle(self, batches: Iterable[Batch]) -> None:
+        """Measures batch norm's statistics afresh, on whole tiles and with the final weights."""
+        for layer in self.model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.reset_running_stats()
+                layer.momentum = None
+        for batch in batches:
+            self._loss(*batch)
+
+    def _loss(self, images: np.ndarray, shares: np.ndarray) -> Tensor:
+        pixels = normalise(torch.from_numpy(images).to(self.device).float(), self.blueprint)
+        with computing_in(self.dtype, self.device):
+            logits = self.model(pixels)
+        targets = torch.from_numpy(shares).to(self.device)
+        return nn.functional.cross_entropy(logits, targets, label_smoothing=_SMOOTHING)
+
+
+def _pace(step: int, steps: int) -> float:
+    """The learning rate rises in a line, then falls along a cosine."""
+    return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
