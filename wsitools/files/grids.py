@@ -73,7 +73,18 @@ def _from_header(rows: Iterator[Row], familiar: frozenset[str], delimiter: str |
     body = top[top.index(header) + 1 :] + list(itertools.islice(rows, most + 1))
     if len(body) > most:
         raise WsitoolsError(f"a table this wide may have at most {most:,} rows; {_SPLIT_IT}")
-    return Grid(header, body, delimiter)
+    return Grid(header, _without_footnotes(body), delimiter)
+
+
+def _without_footnotes(rows: list[Row]) -> list[Row]:
+    """Footnotes are the last rows, of one cell each, below an empty row."""
+    end = len(rows)
+    for index in range(len(rows) - 1, 0, -1):
+        if sum(map(bool, rows[index].cells)) > 1:
+            break
+        if rows[index].line > rows[index - 1].line + 1:
+            end = index
+    return rows[:end]
 
 
 def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -100,10 +111,14 @@ def _workbook_rows(data: bytes) -> Iterator[Row]:
         inflated = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
         if inflated > MAX_BYTES:
             raise WsitoolsError(f"a workbook may unpack to {MAX_BYTES >> 20} MiB; {_SPLIT_IT}")
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
-        values = workbook.get_sheet_by_index(0).to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise WsitoolsError("this is not a readable workbook; save it again as xlsx") from error
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheet = workbook.get_sheet_by_index(0, load_merged_cells=False)
+        if (sheet.total_height + 1) * (sheet.total_width + 1) > MAX_CELLS:
+            raise WsitoolsError(f"a sheet may span at most {MAX_CELLS:,} cells; {_SPLIT_IT}")
+        values = sheet.to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        cause = " ".join(str(error).split())[:100]
+        raise WsitoolsError(f"this is not a readable workbook ({cause}); save it as CSV") from error
     for line, row in enumerate(values, 1):
         if any(cells := list(map(_cell_text, row))):
             yield Row(line, cells)

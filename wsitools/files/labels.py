@@ -11,7 +11,7 @@ import numpy as np
 from wsitools.errors import WsitoolsError
 from wsitools.files.cells import flag
 from wsitools.files.headers import ENDPOINTS, loose
-from wsitools.files.patients import PatientTable
+from wsitools.files.patients import PatientTable, row_patients
 from wsitools.files.sheets import Sheet, examples, read_sheet
 from wsitools.survival.outcomes import Outcomes
 
@@ -40,7 +40,7 @@ class LabelColumns:
 
 class Labels(PatientTable):
     def __init__(self, sheet: Sheet, columns: LabelColumns) -> None:
-        super().__init__(sheet, columns.patient)
+        super().__init__(sheet, row_patients(sheet, columns.patient))
         self._censor_at = columns.censor_at
         time, self._status = _endpoint(sheet, columns)
         self._death_time, self._last_contact = _time_columns(sheet, time)
@@ -50,6 +50,12 @@ class Labels(PatientTable):
             column: [None if np.isnan(time) else time for time in sheet.numbers(column).tolist()]
             for column in (self._death_time, self._last_contact)
         }
+
+    @property
+    def time_unit(self) -> str | None:
+        """If the column's name gives it."""
+        name = self._death_time.lower()
+        return next((unit for unit in ("days", "weeks", "months", "years") if unit in name), None)
 
     def match(self, patients: Iterable[str], having: str = "slide") -> tuple[list[str], Outcomes]:
         """Those of `patients` who have a label, sorted, and their outcomes.

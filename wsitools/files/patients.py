@@ -35,9 +35,10 @@ def row_patients(sheet: Sheet, patient_column: str | None = None) -> list[str]:
 class PatientTable:
     """A patient may have several rows, if they agree or are blank in the columns that are used."""
 
-    def __init__(self, sheet: Sheet, patient_column: str | None = None) -> None:
+    def __init__(self, sheet: Sheet, patients: Sequence[str]) -> None:
+        """`patients` names the patient of each row; rows given to '' are ignored."""
         self.sheet = sheet
-        self._row_patients = row_patients(sheet, patient_column)
+        self._row_patients = patients
         self.rows: dict[str, list[int]] = {}
         for row, patient in enumerate(self._row_patients):
             if patient:
@@ -46,16 +47,17 @@ class PatientTable:
 
     def patient_of(self, slide: str) -> str:
         """By the table's slide column, else by barcode, else the slide's own name."""
+        return self.listed_patient(slide) or self.spelling(default_patient(slide))
+
+    def listed_patient(self, slide: str) -> str | None:
         slides, spellings = self._slides
-        patients = slides.get(spellings.find(slide))
-        if not patients:
-            return self._spellings.find(default_patient(slide))
+        patients = slides.get(spellings.find(slide), set())
         if len(patients) > 1:
             raise WsitoolsError(
                 f"{self.sheet.name} gives slide {slide} to several patients"
                 f" ({examples(sorted(patients))}); keep one"
             )
-        return next(iter(patients))
+        return next(iter(patients), None)
 
     def values(self, column: str, patients: Sequence[str]) -> list[str]:
         """Text in one spelling, '' where unknown. Barcodes give `site` if the table does not."""
@@ -141,4 +143,5 @@ class _Spellings:
 
 
 def read_patients(path: Path, patient_column: str | None = None) -> PatientTable:
-    return PatientTable(read_sheet(path, filter(None, [patient_column])), patient_column)
+    sheet = read_sheet(path, filter(None, [patient_column]))
+    return PatientTable(sheet, row_patients(sheet, patient_column))

@@ -1,12 +1,207 @@
-"""The risk CSV that `predict` and `crossval` write."""
+"""The risk CSV that `predict` and `crossval` write, and that `evaluate` and `km` read."""
+
+import logging
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+from wsitools.files import headers
+from wsitools.files.cells import flag
+from wsitools.files.labels import LabelColumns, Labels
+from wsitools.files.names import barcode, slide_name
+from wsitools.files.patients import PatientTable, row_patients
+from wsitools.files.sheets import STANDARD_INPUT, Sheet, examples
+from wsitools.survival.outcomes import Outcomes
+from wsitools.survival.predictions import Fold, Predictions
+from wsitools.survival.strata import HIGH, LOW
+
+log = logging.getLogger(__name__)
 
 RISK_COLUMNS = ("patient", "method", "risk", "group")
 CROSSVAL_COLUMNS = (*RISK_COLUMNS, "repeat", "fold", "time", "event")
 SEEN = "seen"
 """1 for a patient whom the model was trained on, else 0."""
-LOW, HIGH = "low", "high"
+MAX_METHODS = 200
 
 
 def risk_group(risk: float, threshold: float) -> str:
     """Empty for a patient without a risk."""
     return HIGH if risk > threshold else LOW if risk <= threshold else ""
+
+
+@dataclass(frozen=True)
+class MethodRows:
+    """One method's rows of a risk CSV, for the patients who have a label."""
+
+    method: str
+    table: PatientTable
+    labels: Labels
+    patients: np.ndarray
+    """Names, sorted."""
+    outcomes: Outcomes
+
+    def having(self, known: np.ndarray, column: str) -> "MethodRows":
+        """Without the patients for whom `column` is not `known`, of whom it warns."""
+        if not known.any():
+            raise WsitoolsError(
+                f"{self.table.sheet.name}: no labelled patient of {self.method} has a value in"
+                f" {column}; check that column"
+            )
+        if not known.all():
+            log.warning(
+                "%s: left out %d of %d patients, who have no %s: %s",
+                *(self.method, sum(~known), len(known), column),
+                examples(self.patients[~known].tolist()),
+            )
+        return replace(self, patients=self.patients[known], outcomes=self.outcomes[known])
+
+    def predictions(self, column: str = "risk", by_fold: bool = True) -> Predictions:
+        """A patient's slides are averaged. Patients without a value are left out."""
+        sheet = self.table.sheet
+        values = sheet.numbers(column)
+        has_value = ~np.isnan(values)
+        rows = [[row for row in self.table.rows[name] if has_value[row]] for name in self.patients]
+        kept = self.having(np.array([bool(own) for own in rows]), column)
+        repeats, folds = (
+            sheet.names(name) if by_fold and name in sheet else [""] * len(sheet)
+            for name in ("repeat", "fold")
+        )
+        one_row_each = by_fold and _is_from_crossval(sheet)
+        scored: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+        for patient, own in enumerate(filter(None, rows)):
+            by_repeat = defaultdict(list)
+            for row in own:
+                by_repeat[repeats[row]].append(row)
+            for repeat, (first, *others) in by_repeat.items():
+                for row in others:
+                    if folds[row] != folds[first] or (
+                        one_row_each and values[row] != values[first]
+                    ):
+                        raise sheet.fault(
+                            row, "fold", f"scores patient {kept.patients[patient]} again, after line"
+                            f" {sheet.line(first)}; give each run its own method or repeat, and keep"
+                            " a patient's slides in one fold"
+                        )  # fmt: skip
+                scored[repeat, folds[first]][patient] = _mean(values, [first, *others])
+        in_order = sorted(scored, key=lambda fold: list(map(natural_order, fold)))
+        found = [
+            Fold(*fold, np.array(list(scored[fold])), np.array(list(scored[fold].values())))
+            for fold in in_order
+        ]
+        return Predictions(self.method, kept.patients, kept.outcomes, found)
+
+
+def read_methods(
+    sheets: Sequence[Sheet], labels: Labels | None, columns: LabelColumns, allow_seen: bool
+) -> list[MethodRows]:
+    """Outcomes come from `labels`, or else from each sheet's own columns."""
+    sources = [labels or _own_labels(sheet, columns) for sheet in sheets]
+    patients = [
+        _patients(sheet, source, columns.patient)
+        for sheet, source in zip(sheets, sources, strict=True)
+    ]
+    everyone = {patient for own in patients for patient in own if patient}
+    matched = labels.match(everyone, "row") if labels else None
+    methods = []
+    for sheet, source, own in zip(sheets, sources, patients, strict=True):
+        labelled, outcomes = matched or source.match(filter(None, own), "row")
+        for method, table in _by_method(sheet, own).items():
+            kept = np.array([patient in table.rows for patient in labelled])
+            rows = MethodRows(method, table, source, np.array(labelled)[kept], outcomes[kept])
+            if not allow_seen:
+                _refuse_seen(rows)
+            methods.append(rows)
+    # Two runs of one method are two results, never one average.
+    uses = Counter(rows.method for rows in methods)
+    return [
+        replace(rows, method=f"{rows.method} ({rows.table.sheet.name})")
+        if uses[rows.method] > 1
+        else rows
+        for rows in methods
+    ]
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts `fold 2` before `fold 10`."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name.lower())]
+
+
+def _own_labels(sheet: Sheet, columns: LabelColumns) -> Labels:
+    names = (name for pair in headers.ENDPOINTS for name in pair)
+    if not (columns.time or sheet.first_of(names)):
+        raise sheet.lacks("time and event", "give them with --labels TABLE")
+    return Labels(sheet, columns)
+
+
+def _patients(sheet: Sheet, labels: Labels, patient_column: str | None) -> list[str]:
+    """Each row's patient as the labels name them, or '' for a slide of normal tissue."""
+    if len(sheet) == 0:
+        raise WsitoolsError(f"{sheet.name} has a header but no rows; check the step that wrote it")
+    if labels.sheet is sheet:
+        patients = row_patients(sheet, patient_column)
+    else:
+        # --patient-col describes the label table, which may have a different kind of name.
+        named = None if sheet.first_of(("patient", "slide")) else patient_column
+        patients = [
+            labels.spelling(name) if labels.rows_of(name) else labels.patient_of(name)
+            for name in row_patients(sheet, named if named and named in sheet else None)
+        ]
+    column = sheet.first_of(headers.SLIDE + headers.PATIENT)
+    normal = set()
+    for row, slide in enumerate(sheet.names(column) if column else []):
+        if (code := barcode(slide)) and code.normal:
+            normal.add(slide)
+            patients[row] = ""
+        elif column in headers.SLIDE and labels.sheet is not sheet:
+            patients[row] = labels.listed_patient(slide_name(slide)) or patients[row]
+    if normal:
+        log.warning(
+            "left out %d slides of normal tissue: %s", len(normal), examples(sorted(normal))
+        )
+    if not any(patients):
+        raise WsitoolsError(
+            f"{sheet.name} names no patient with a tumour; check its column 'patient'"
+        )
+    return patients
+
+
+def _by_method(sheet: Sheet, patients: list[str]) -> dict[str, PatientTable]:
+    unnamed = "risk" if sheet.name == STANDARD_INPUT else PurePath(sheet.name).stem
+    cells = sheet.names("method") if "method" in sheet else [""] * len(sheet)
+    rows = [(cell or unnamed, patient) for cell, patient in zip(cells, patients, strict=True)]
+    methods = dict.fromkeys(method for method, patient in rows if patient)
+    if len(methods) > MAX_METHODS:
+        raise WsitoolsError(f"{sheet.name} has over {MAX_METHODS} methods; split it")
+    return {
+        method: PatientTable(sheet, [patient if own == method else "" for own, patient in rows])
+        for method in methods
+    }
+
+
+def _refuse_seen(rows: MethodRows) -> None:
+    sheet = rows.table.sheet
+    if SEEN not in sheet:
+        return
+    marked = [bool(cell) and flag(cell) is not False for cell in sheet.text(SEEN)]
+    seen = [name for name in rows.patients if any(marked[row] for row in rows.table.rows[name])]
+    if seen:
+        raise WsitoolsError(
+            f"{sheet.name}: {rows.method} was trained on {len(seen)} of these {len(rows.patients)}"
+            f" patients ({examples(seen)}), which flatters it; use crossval or new patients, or"
+            " give --allow-seen"
+        )
+
+
+def _is_from_crossval(sheet: Sheet) -> bool:
+    return all(name in sheet for name in CROSSVAL_COLUMNS) and not sheet.first_of(headers.SLIDE)
+
+
+def _mean(values: np.ndarray, rows: list[int]) -> float:
+    # Exact, so that repeating a row cannot break a tie between patients.
+    return values[rows[0]] if len(rows) == 1 else statistics.mean(values[rows].tolist())

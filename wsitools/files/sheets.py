@@ -14,6 +14,7 @@ from wsitools.files.csv_writer import unescape
 from wsitools.files.grids import MAX_BYTES, Grid, read_grid
 from wsitools.files.headers import loose
 
+STANDARD_INPUT = "standard input"
 _MOST_CODES = 10
 
 
@@ -136,7 +137,7 @@ def read_sheet(source: Path | bytes, expected: Iterable[str] = ()) -> Sheet:
 
     `expected` are column names that the user gave, which help to tell the header from titles.
     """
-    name = "standard input" if isinstance(source, bytes) else str(source)
+    name = STANDARD_INPUT if isinstance(source, bytes) else str(source)
     try:
         if not isinstance(source, bytes):
             with source.open("rb") as file:

@@ -9,6 +9,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from wsitools.errors import UsageError
+from wsitools.files.atomic import atomic_write
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 DPI = 300
@@ -56,5 +57,5 @@ def saved_figure(path: Path, width: float, height: float) -> Iterator[Figure]:
     with matplotlib.style.context(["default", _SETTINGS]):
         figure = Figure(figsize=(width, height))
         yield figure
-        with path.open("wb") as file:
+        with atomic_write(path) as file:
             figure.savefig(file, format=suffix[1:], dpi=DPI, metadata=_METADATA[suffix])

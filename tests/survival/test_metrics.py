@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from sksurv.metrics import (
+    concordance_index_censored,
+    concordance_index_ipcw,
+    cumulative_dynamic_auc,
+)
+
+from tests.simulated_outcomes import D, Y, as_sksurv, simulate, tied_cohorts
+from wsitools.survival.kaplan_meier import uncensored_chance
+from wsitools.survival.metrics import (
+    concordance,
+    dynamic_auc,
+    uno_concordance,
+    weighted_concordance,
+)
+
+
+def test_harrell_matches_r():
+    # concordance(y ~ marker, d, reverse = TRUE)
+    assert concordance(Y, D["marker"]) == pytest.approx(0.67335339351)
+
+
+@settings(derandomize=True, deadline=None)
+@given(tied_cohorts())
+def test_harrell_matches_counting_pairs(cohort):
+    outcomes, risk = cohort
+    time, event = outcomes.time, outcomes.event
+    pairs = [
+        (np.sign(risk[i] - risk[j]) + 1) / 2
+        for i in np.flatnonzero(event)
+        for j in range(len(risk))
+        if time[j] > time[i] or (time[j] == time[i] and not event[j])
+    ]
+    expected = np.mean(pairs) if pairs else np.nan
+    assert concordance(outcomes, risk) == pytest.approx(expected, nan_ok=True)
+
+
+def test_weights_equal_resampling_with_scikit_survival():
+    outcomes, risk = simulate(300)
+    risk = risk.round(1)
+    draws = np.random.default_rng(1).integers(300, size=(5, 300))
+    copies = np.array([np.bincount(rows, minlength=300) for rows in draws], np.int32)
+    expected = [
+        concordance_index_censored(outcomes.event[rows], outcomes.time[rows], risk[rows])[0]
+        for rows in draws
+    ]
+    assert weighted_concordance(outcomes, risk, copies) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("horizon", [3, 12.5, 40])
+@pytest.mark.parametrize("column", ["marker", "nodes"])
+def test_uno_and_auc_match_scikit_survival(horizon, column):
+    y, risk, uncensored = as_sksurv(Y), D[column].astype(float), uncensored_chance(Y)
+    assert uno_concordance(Y, risk, horizon, uncensored) == pytest.approx(
+        concordance_index_ipcw(y, y, risk, tau=horizon)[0]
+    )
+    assert dynamic_auc(Y, risk, horizon, uncensored) == pytest.approx(
+        cumulative_dynamic_auc(y, y, risk, [horizon])[0][0]
+    )
+
+
+def test_undefined_figures_are_nan():
+    uncensored = uncensored_chance(Y)
+    assert np.isnan(dynamic_auc(Y, D["marker"], Y.time.max(), uncensored))
+    assert np.isnan(uno_concordance(Y, D["marker"], 0, uncensored))
+    assert np.isnan(concordance(Y, np.append(D["marker"][1:], np.nan)))

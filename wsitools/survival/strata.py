@@ -1,0 +1,140 @@
+"""Patients split into groups, and the groups' survival compared."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from wsitools.survival.cox import fit_cox
+from wsitools.survival.cutpoints import optimal_cutpoint
+from wsitools.survival.kaplan_meier import Z_95, Curve, kaplan_meier, logrank_p
+from wsitools.survival.outcomes import Outcomes
+
+log = logging.getLogger(__name__)
+
+Cut = Literal["median", "optimal"] | float
+LOW, HIGH = "low", "high"
+
+# Beyond this standard error the likelihood has no maximum, and the fit merely stopped.
+_UNBOUNDED = 100
+
+
+@dataclass(frozen=True)
+class Strata:
+    names: list[str]
+    """The first is the reference."""
+    group: np.ndarray
+    """For each patient, an index into `names`."""
+    cut: float = math.nan
+    corrected_p: float | None = None
+    """Set where the cut was chosen by these patients' outcomes."""
+    within_folds: bool = False
+    """Whether `cut` is a quantile within folds, not a value."""
+
+    @property
+    def cut_name(self) -> str:
+        return "cut_quantile" if self.within_folds else "cut"
+
+
+class HazardRatio(NamedTuple):
+    """With Wald's 95% interval and p-value."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    patients: int
+    events: int
+    curve: Curve
+    hazard_ratio: HazardRatio
+    adjusted: HazardRatio
+    adjusted_patients: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    method: str
+    strata: Strata
+    groups: list[Group]
+    uncorrected_p: float
+
+    @property
+    def p_value(self) -> float:
+        return self.uncorrected_p if self.strata.corrected_p is None else self.strata.corrected_p
+
+
+def split(values: np.ndarray, outcomes: Outcomes, cut: Cut) -> Strata | None:
+    """Values above the cut are high. None where there is no optimal cut."""
+    if cut == "optimal":
+        best = optimal_cutpoint(values, outcomes)
+        if best is None:
+            return None
+        return Strata([LOW, HIGH], (values > best.value).astype(int), best.value, best.p_value)
+    if cut == "median":
+        cut = float(np.median(values))
+        # Where most share the highest value, as in a column of 0 and 1, they are the high group.
+        if cut == values.max() > values.min():
+            cut = float(values[values < cut].max())
+    return Strata([LOW, HIGH], (values > cut).astype(int), cut)
+
+
+def compare(
+    method: str, strata: Strata, outcomes: Outcomes, covariates: np.ndarray | None = None
+) -> Comparison:
+    """Patients whose row of `covariates` holds NaN are left out of the adjusted hazard ratio."""
+    present, group = np.unique(strata.group, return_inverse=True)
+    names = [strata.names[index] for index in present]
+    members = [outcomes[group == index] for index in range(len(names))]
+    if len(names) == 1:
+        log.warning(
+            "%s: all %d patients fall in the group %s, so nothing is compared; try another --cut",
+            *(method, len(outcomes), names[0]),
+        )
+    indicators = np.eye(len(names))[group, 1:]
+    plain = _hazard_ratios(method, names, indicators, outcomes, "hazard ratio")
+    adjusted, complete = [HazardRatio()] * len(names), np.zeros(len(outcomes), bool)
+    if covariates is not None:
+        complete = ~np.isnan(covariates).any(axis=1)
+        x = np.hstack([indicators, covariates])[complete]
+        adjusted = _hazard_ratios(method, names, x, outcomes[complete], "adjusted hazard ratio")
+    if strata.corrected_p is not None:
+        # Wald's test knows nothing of the search for the cut.
+        adjusted = [ratio._replace(p_value=math.nan) for ratio in adjusted]
+    groups = [
+        Group(
+            *(names[index], len(own), int(own.event.sum()), kaplan_meier(own)),
+            *(plain[index], adjusted[index], int(complete[group == index].sum())),
+        )
+        for index, own in enumerate(members)
+    ]
+    return Comparison(method, strata, groups, logrank_p(members))
+
+
+def _hazard_ratios(
+    method: str, names: list[str], x: np.ndarray, outcomes: Outcomes, kind: str
+) -> list[HazardRatio]:
+    """The first columns of `x` mark each group but the reference."""
+    if len(names) == 1:
+        return [HazardRatio()]
+    fit = fit_cox(x, outcomes)
+    variances = np.diag(np.linalg.inv(fit.information))
+    ratios = [HazardRatio(1.0)]
+    for name, beta, variance in zip(names[1:], fit.coefficients, variances, strict=False):
+        if 0 < variance < _UNBOUNDED**2:
+            error = math.sqrt(variance)
+            bounds = np.exp([beta, beta - Z_95 * error, beta + Z_95 * error]).tolist()
+            ratios.append(HazardRatio(*bounds, math.erfc(abs(beta) / error / math.sqrt(2))))
+        else:
+            log.warning(
+                "%s: the data do not bound the %s of %s to %s, as when a group has no deaths",
+                *(method, kind, name, names[0]),
+            )
+            ratios.append(HazardRatio())
+    return ratios
