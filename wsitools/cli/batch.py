@@ -3,7 +3,6 @@
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -62,7 +61,7 @@ def settled(source: object, outcome: Outcome) -> bool:
     """Report an outcome's messages and failure; true if it has a value."""
     for level, text in outcome.messages:
         console.log.log(level, "%s", text)
-    if isinstance(outcome.error, UsageError):
+    if isinstance(outcome.error, UsageError | BrokenPipeError):
         raise outcome.error
     if outcome.error:
         console.fail(source, outcome.error)
@@ -80,7 +79,7 @@ def each_table(
 ) -> Iterator[tuple[Source, TileTable]]:
     """The table of every input that does not fail. Slides are read in a child process."""
     compute = partial(complete, stages=stages, settings=settings)
-    with closing(Child()) as child:
+    with Child() as child:
         for source in distinct(inputs):
             outcome = attempt(load, source)
             table = outcome.value
@@ -116,18 +115,6 @@ def distinct(inputs: Iterable[Source]) -> Iterator[Source]:
             console.fail(source, clash)
 
 
-@contextmanager
-def guarded(inputs: Sequence[str] | None) -> Iterator[Callable[[Work, Source], Outcome]]:
-    """Gives an `attempt` that outlives a crash, wherever other inputs would be lost with it."""
-    alone = inputs is not None and len(inputs) == 1 and Path(inputs[0]).is_file()
-    with closing(Child()) as child:
-
-        def attempt_guarded(work: Work, source: Source) -> Outcome:
-            return (attempt if alone or isinstance(source, Piped) else child.attempt)(work, source)
-
-        yield attempt_guarded
-
-
 def run_batch(
     inputs: Sequence[str] | None,
     work: Work,
@@ -141,13 +128,13 @@ def run_batch(
     """
     named = sources(inputs, folder=folder)
     wanted = distinct(s for s in named if isinstance(s, Piped) or options.takes(slide_name(s)))
-    with guarded(inputs) as attempt_guarded:
+    with Child() as child:
 
         def outcomes(task: Work, queue: Iterable[Source]) -> Iterator[tuple[Source, Outcome]]:
             if options.scheduler:
                 yield from on_cluster(options.scheduler, task, queue)
             else:
-                yield from ((source, attempt_guarded(task, source)) for source in queue)
+                yield from ((source, child.attempt(task, source)) for source in queue)
 
         busy = []
         for source, outcome in outcomes(work, wanted):

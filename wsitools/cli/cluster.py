@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from wsitools.cli import console
-from wsitools.cli.batch import BatchOptions, each, run_batch
+from wsitools.cli.batch import BatchOptions, run_batch
 from wsitools.cli.options import EmbedOptions, Inputs, RunOptions, TileOptions, settings
 from wsitools.cli.streams import Source, output_folder, print_path
-from wsitools.cli.table_output import TableOutput, into_folder, only_source, print_table
+from wsitools.cli.table_output import TableOutput, into_folder, on_one_input, print_table
 from wsitools.errors import WsitoolsError
 from wsitools.files.names import default_patient
 from wsitools.files.patients import read_patients
@@ -72,18 +72,9 @@ def run(
     options = {"k": k, "algorithm": algorithm, "seed": running.seed if seeded else None}
     given = {name: value for name, value in options.items() if value is not None}
     patient_of = read_patients(patients).patient_of if patients else default_patient
-
-    def one(source: Source) -> None:
-        if file := target.file:
-            complete_into(file, source, ["embed"], asked)
-            _cluster_files([file], given, asked.force)
-        else:
-            table = complete(source, ["embed"], asked)
-            print_table((_clustered([table], given, asked.force) or [table])[0])
-
     folder = output_folder(target.output)
     if folder is None:
-        each(only_source(inputs, target, BatchOptions()), one)
+        on_one_input(partial(_one, file=target.file, given=given, asked=asked), inputs, target)
         return
     groups = defaultdict(list)
     for path in _embedded(inputs, folder, asked):
@@ -96,6 +87,15 @@ def run(
             continue
         for path in paths:
             print_path(path)
+
+
+def _one(source: Source, file: Path | None, given: dict[str, Any], asked: Settings) -> None:
+    if file:
+        complete_into(file, source, ["embed"], asked)
+        _cluster_files([file], given, asked.force)
+    else:
+        table = complete(source, ["embed"], asked)
+        print_table((_clustered([table], given, asked.force) or [table])[0])
 
 
 def _embedded(inputs: Sequence[str] | None, folder: Path, asked: Settings) -> Iterator[Path]:

@@ -3,9 +3,10 @@ from typing import Annotated
 
 import typer
 
-from wsitools.cli.batch import guarded, settled
+from wsitools.cli.batch import settled
 from wsitools.cli.options import Output
 from wsitools.cli.streams import Piped, Source, csv_output, sources
+from wsitools.cli.workers import Child
 from wsitools.files import models
 from wsitools.files.names import FEATURE_FILE_SUFFIXES, slide_name
 from wsitools.files.npz import read_npz
@@ -104,8 +105,8 @@ def run(
         wsitools info slides/
         wsitools info bags/demo-01.npz model.npz
     """
-    with csv_output(output, _COLUMNS) as writer, guarded(inputs) as attempt:
+    with csv_output(output, _COLUMNS) as writer, Child() as child:
         for source in sources(inputs):
-            outcome = attempt(_row, source)
+            outcome = child.attempt(_row, source)
             row = outcome.value if settled(source, outcome) else {"problem": str(outcome.error)}
             writer.writerow([str(source), *map(row.get, _COLUMNS[1:])])

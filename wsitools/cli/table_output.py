@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from wsitools.cli.batch import BatchOptions, each, run_batch
+from wsitools.cli.batch import BatchOptions, run_batch, settled
 from wsitools.cli.streams import (
     Source,
     binary_output,
@@ -18,6 +18,7 @@ from wsitools.cli.streams import (
     refuse_terminal,
     sources,
 )
+from wsitools.cli.workers import Child, Work
 from wsitools.errors import UsageError
 from wsitools.files.tables import TileTable, write_table
 from wsitools.stages.pipeline import complete, load
@@ -46,17 +47,15 @@ class TableOutput:
         return None if self.output in (None, "-", "/dev/stdout") else Path(str(self.output))
 
 
-def only_source(
-    inputs: Sequence[str] | None, target: TableOutput, batch: BatchOptions
-) -> list[Source]:
-    """The one input of a command that has no output folder, or none if that input is reported."""
+def on_one_input(work: Work, inputs: Sequence[str] | None, target: TableOutput) -> None:
+    """Run `work` on the only input of a command that has no output folder."""
     refuse_terminal(target.file)
-    if batch.shard or batch.scheduler:
-        raise UsageError("--shard and --scheduler need an output folder: -o DIR/")
     found = list(islice(sources(inputs), 2))
     if len(found) > 1:
         raise UsageError("several inputs need an output folder: -o DIR/")
-    return found
+    with Child() as child:
+        for source in found:
+            settled(source, child.attempt(work, source))
 
 
 def print_table(table: TileTable) -> None:
@@ -85,12 +84,15 @@ def write_stage(
         eagerly, patiently = partial(work, wait=False), partial(work, wait=True)
         for _, path in run_batch(inputs, eagerly, batch, folder, patiently):
             print_path(path)
-    elif file := target.file:
-        each(
-            only_source(inputs, target, batch), lambda s: complete_into(file, s, [stage], settings)
-        )
+    elif batch.shard or batch.scheduler:
+        raise UsageError("--shard and --scheduler need an output folder: -o DIR/")
     else:
-        each(
-            only_source(inputs, target, batch),
-            lambda s: print_table(complete(s, [stage], settings)),
-        )
+        work = partial(_into_file, file=target.file, stage=stage, settings=settings)
+        on_one_input(work, inputs, target)
+
+
+def _into_file(source: Source, file: Path | None, stage: str, settings: Settings) -> None:
+    if file:
+        complete_into(file, source, [stage], settings)
+    else:
+        print_table(complete(source, [stage], settings))

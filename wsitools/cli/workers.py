@@ -4,14 +4,15 @@ import logging
 import os
 import queue
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from logging.handlers import BufferingHandler
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple
+from multiprocessing import get_context, parent_process
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from wsitools.cli import console
 from wsitools.errors import UsageError, WsitoolsError
@@ -34,15 +35,13 @@ class Outcome(NamedTuple):
 def attempt(work: Work, source: Any) -> Outcome:
     try:
         return Outcome(work(source))
-    except BrokenPipeError:
-        raise
-    except (UsageError, Busy) as error:
+    except (UsageError, Busy, BrokenPipeError) as error:
         return Outcome(error=error)
     except Exception as error:
         return Outcome(error=WsitoolsError(console.explain(error)))
 
 
-def _attempt_elsewhere(work: Work, source: Any, directory: str) -> Outcome:
+def _attempt_elsewhere(work: Work, source: Any, directory: Path) -> Outcome:
     """`attempt`, with its messages kept for the process that asked."""
     with _one_at_a_time:  # A Dask worker may have threads, but each task uses all its cores.
         kept = BufferingHandler(sys.maxsize)
@@ -58,37 +57,40 @@ class Child:
     """One process for all inputs, so that networks load once; a new one follows a crash."""
 
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: BaseProcess | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if process := self._process:
+            self._process = None
+            process.terminate()
+            process.join(_GRACE_SECONDS)
+            process.kill()
+            self._connection.close()
 
     def attempt(self, work: Work, source: Any) -> Outcome:
-        if self._process is None:
-            self._connection, theirs = Pipe()
-            with theirs:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    process_group=0,  # Ctrl-C reaches the parent alone, which then ends the child.
-                )
+        process = self._process or self._start()
         try:
-            self._connection.send((work, source, os.getcwd()))  # noqa: PTH109
+            self._connection.send((work, source, Path.cwd()))
             return self._connection.recv()
-        except (EOFError, ConnectionError):
-            status = self._process.wait()
-            self.close()
+        except (EOFError, OSError):
+            process.join(_GRACE_SECONDS)
+            status = process.exitcode or 0
+            self.__exit__()
             cause = signal.strsignal(-status) if status < 0 else f"status {status}"
             return Outcome(error=_crash(str(cause).lower()))
 
-    def close(self) -> None:
-        if process := self._process:
-            self._process = None
-            self._connection.close()
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE_SECONDS)
-            process.kill()
-            process.communicate()
+    def _start(self) -> BaseProcess:
+        # A fork spares the imports, but is safe only before any library has started threads.
+        pristine = "torch" not in sys.modules and threading.active_count() == 1
+        context: Any = get_context("fork" if pristine and sys.platform == "linux" else "spawn")
+        self._connection, theirs = context.Pipe()
+        with theirs:
+            self._process = process = context.Process(target=_serve, args=(theirs,))
+            process.start()
+        return process
 
 
 def _crash(cause: str) -> WsitoolsError:
@@ -97,14 +99,17 @@ def _crash(cause: str) -> WsitoolsError:
     )
 
 
-def _serve(connection: Connection) -> None:
-    def end_with_parent() -> None:
-        os.read(0, 1)  # The parent never writes: this returns when it has gone, even by kill -9.
-        os._exit(1)
+def _end_with_parent() -> None:
+    parent = parent_process()
+    assert parent is not None
+    parent.join()  # Returns after kill -9 too.
+    os._exit(1)
 
-    threading.Thread(target=end_with_parent, daemon=True).start()
+
+def _serve(connection: Connection) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C, and ends us.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     console.show_progress()
     try:
         while True:
@@ -127,7 +132,7 @@ def on_cluster(address: str, work: Work, sources: Iterable[Any]) -> Iterator[tup
             f"no Dask scheduler answers at {address}; start one with 'dask scheduler'"
         ) from error
     submitted: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    directory = os.getcwd()  # noqa: PTH109
+    directory = Path.cwd()
 
     def submit_all() -> None:
         try:
@@ -150,9 +155,3 @@ def on_cluster(address: str, work: Work, sources: Iterable[Any]) -> Iterator[tup
                 yield source, future.result()
             except distributed.KilledWorker:
                 yield source, Outcome(error=_crash("on several workers"))
-
-
-if __name__ == "__main__":
-    from wsitools.cli import workers  # Under its own name, so that outcomes can be unpickled.
-
-    workers._serve(Connection(int(sys.argv[1])))

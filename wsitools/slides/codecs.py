@@ -7,6 +7,7 @@ import numpy as np
 import simplejpeg
 
 _START_OF_IMAGE = b"\xff\xd8"
+_END_OF_CODESTREAM = b"\xff\xd9"
 _SIZ, _COD, _QCD, _COMMENT, _START_OF_TILE = 0x51, 0x52, 0x5C, 0x64, 0x90
 _LAYERS_FIRST, _RESOLUTIONS_FIRST = 0, (1, 2)
 
@@ -43,6 +44,9 @@ class Jpeg2000:
     def __call__(self, data: bytes, width: int, height: int, shrink: int) -> np.ndarray:
         import imagecodecs
 
+        # Zeros decode as valid data, so a half-copied tile shows only by its missing end.
+        if not data.rstrip(b"\0").endswith(_END_OF_CODESTREAM):
+            raise ValueError("it has no end marker")
         pixels = imagecodecs.jpeg2k_decode(_without_fine_levels(data, shrink.bit_length() - 1))
         # The decoder converts colours by itself only where the chroma is subsampled.
         if self._ycbcr and not _is_subsampled(data):

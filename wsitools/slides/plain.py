@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from wsitools.errors import WsitoolsError
@@ -78,10 +79,12 @@ class PlainImage(Slide):
 
     def _decode_picture(self) -> np.ndarray:
         try:
+            if self.format == "jpeg":  # Pillow would paint over a corrupt stretch without a word.
+                return simplejpeg.decode_jpeg(self.path.read_bytes(), strict=True)
             with Image.open(self.path) as image:
                 ready = image.mode in ("RGB", "I;16") and not image.has_transparency_data
                 return np.asarray(image if ready else image.convert("RGBA"))
-        except (OSError, SyntaxError) as error:
+        except (OSError, SyntaxError, ValueError) as error:
             raise WsitoolsError(f"is cut short or damaged ({error}); copy it again") from error
 
     def plane(self, downsample: float) -> Plane:

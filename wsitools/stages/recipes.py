@@ -55,6 +55,8 @@ def difference(made: Recipe, other: Recipe, stages: Iterable[str]) -> str | None
 
 
 def _flag(name: str) -> str:
+    if len(name) == 1:
+        return f"-{name}"
     return name if name == "weights" else "--" + name.replace("_", "-")
 
 
