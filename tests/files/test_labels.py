@@ -58,6 +58,7 @@ def test_spellings_of_one_cohort(text, columns):
         ("patient,OS,OS.time,PFI,PFI.time/a,1,1,0,1", {"time": "PFI.time"}, "give --event-col"),
         ("patient,OS,OS.time,PFI,PFI.time/a,1,1,0,1", {"event": "PFI"}, "give --time-col"),
         ("id,event,death/a,1,4/b,0,/c,0,/d,0,", {"time": "death"}, "no time for any living"),
+        ("patient,time,Alive/a,1,1", {"event": "alive"}, "--censored-col alive"),
         ("name,time,event/a,1,1", {}, "--patient-col"),
         ("patient,time,event/a,,1", {}, "both a time and a status"),
     ],
@@ -98,10 +99,16 @@ def test_slides_find_their_patients():
         table.patient_of("twice")
 
 
+def test_a_row_number_does_not_split_a_barcodes_slides():
+    text = "id,slide,time,event/1,TCGA-02-0003-01Z-00-DX1,4,1/2,TCGA-02-0003-01Z-00-DX2,4,1"
+    assert outcomes(text) == [("TCGA-02-0003", 4, True)]
+
+
 def test_covariates_are_learned_from_the_training_rows_alone():
     table = labels(
-        "patient,time,event,age,sex,stage,n_stage/a,1,1,50,Male,Stage IA,N0/b,1,1,60,MALE,stage iiib,N1"
-        "/c,1,1,90,female,III,N1/d,1,1,61,male,IIIC1,N0/e,1,1,NA,other,Stage X,N1/f,1,1,5,,Stage IV,N2"
+        "patient,time,event,age,sex,stage,n_stage/a,1,1,50,Male,Stage\xa0IA,N0"
+        "/b,1,1,60,MALE,stage iiib,N1/c,1,1,90,female,III.,N1/d,1,1,61,male,IIIC1,N0"
+        "/e,1,1,NA,other,Stage X,N1/f,1,1,5,,Stage IV,N2"
     )
     columns = table.covariates(["age", "sex", "stage", "n_stage"], list("abcdef"))
     fitted = Covariates.fit({name: values[:4] for name, values in columns.items()})
@@ -113,9 +120,10 @@ def test_covariates_are_learned_from_the_training_rows_alone():
     ]
 
 
-def test_stray_text_does_not_turn_a_measurement_into_categories():
-    rows = "/".join(f"p{age},1,1,{age}" for age in [*range(40, 60), ">89"])
-    with pytest.raises(WsitoolsError, match="age '>89' is not a number"):
+@pytest.mark.parametrize("unit", ["", " years"])
+def test_stray_text_does_not_turn_a_measurement_into_categories(unit):
+    rows = "/".join(f"p{age},1,1,{age}{unit}" for age in [">89", *range(40, 60)])
+    with pytest.raises(WsitoolsError, match=f"age '>89{unit}' is not a number"):
         labels("patient,time,event,age/" + rows).covariates(["age"], ["p40"])
 
 

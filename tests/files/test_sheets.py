@@ -51,9 +51,10 @@ WORKBOOK = workbook(
         '"", "PATIENT", " Time ","Event"\n1,"007","12.5","1"\n2,Zoë,1200,0\n',
         CLEAN.replace("Zoë", "patient,time,event\nZoë"),
         CLEAN + "\nSource: the cancer registry\n",
+        CLEAN + "Total,1212.5,1\n",
         WORKBOOK,
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_tables_as_people_save_them(saved):
     sheet = read_sheet(saved if isinstance(saved, bytes) else saved.encode())
@@ -71,6 +72,7 @@ def test_tables_as_people_save_them(saved):
         (b"patient;time\na;1,5\nb;2.5\n", r"line 3: time '2.5' is not a number like those above"),
         (b"patient,time\na,12,5\n", "line 2 has 3 cells under a header of 2"),
         (b'patient,time\na,1\n"b,2\nc,3\n', "line 3 has an unmatched quote"),
+        (b"patient\ttime\tx\na\t1.234\t0,5", "may hold decimals or thousands"),
         (b"patient,time\na,inf\n", "'inf' is not a number"),
         (b"patient,time\na,1e999\n", "'1e999' is not a number"),
         (b"patient,time\na,2020-01-02\n", "is not a number"),
@@ -80,13 +82,29 @@ def test_tables_as_people_save_them(saved):
         (CLEAN.encode("utf-16"), "save it as 'CSV UTF-8'"),
         (WORKBOOK[:900], "not a readable workbook"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_what_is_ambiguous_or_broken_is_named(data, message):
     with pytest.raises(WsitoolsError, match=message):
         sheet = read_sheet(data)
         sheet.names("patient")
         sheet.numbers("time")
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (b'patient,x,y\na,"1,234",0.5', 1234),
+        (b"patient;x;y\na;1.234;0,5", 1234),
+        (b"patient;x;y\na;1,234;0,5", 1.234),
+        (b"patient;x;y\na;1.234;0.5", 1.234),
+        (b"patient,x,y\na,1.234,5", 1.234),
+        (workbook(["patient", "x"], ["a", 1.234], ["b", "0,5"]), 1.234),
+    ],
+    ids=range(6),
+)
+def test_the_rest_of_the_table_settles_decimals_or_thousands(data, expected):
+    assert read_sheet(data).numbers("x")[0] == expected
 
 
 def test_other_encodings_do_no_harm_in_unused_columns():
@@ -101,8 +119,10 @@ def test_missing_values_are_missing_except_as_names():
 
 
 def test_limits(monkeypatch):
-    with pytest.raises(WsitoolsError, match="(?i)cell limit|cells"):
+    with pytest.raises(WsitoolsError, match=r"(?i)cell limit|cells"):
         read_sheet(workbook(["patient", "time"], XFD1048576="stray"))
+    with pytest.raises(WsitoolsError, match="at most 100,000 columns"):
+        read_sheet(b"patient" + b",x" * 100_000)
     monkeypatch.setattr(grids, "MAX_CELLS", 1000)
     with pytest.raises(WsitoolsError, match="at most 100 rows"):
         read_sheet(b"patient,time\n" + b"a,1\n" * 101)

@@ -41,5 +41,6 @@ def test_corrected_p_keeps_its_level_where_the_naive_one_does_not():
 
 def test_no_cut_without_deaths_or_enough_patients_on_each_side():
     assert optimal_cutpoint(np.arange(len(Y)) < 3, Y) is None
+    assert optimal_cutpoint(np.arange(9), Outcomes(np.ones(9), np.ones(9, bool))) is None
     assert optimal_cutpoint(np.ones(len(Y)), Y) is None
     assert optimal_cutpoint(D["marker"][~Y.event], Y[~Y.event]) is None

@@ -15,6 +15,7 @@ from wsitools.survival.metrics import (
     uno_concordance,
     weighted_concordance,
 )
+from wsitools.survival.outcomes import Outcomes
 
 
 def test_harrell_matches_r():
@@ -59,6 +60,11 @@ def test_uno_and_auc_match_scikit_survival(horizon, column):
     assert dynamic_auc(Y, risk, horizon, uncensored) == pytest.approx(
         cumulative_dynamic_auc(y, y, risk, [horizon])[0][0]
     )
+
+
+def test_uno_with_a_death_at_the_very_end_of_follow_up():
+    outcomes = Outcomes(np.array([1.0, 2, 2]), np.array([True, True, False]))
+    assert uno_concordance(outcomes, np.array([2, 0, 1]), 9, uncensored_chance(outcomes)) == 1
 
 
 def test_undefined_figures_are_nan():

@@ -35,7 +35,7 @@ def run(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Split by this column of RISKS or of the labels. Text gives a group for each value.",
+            help="Split by this column of RISKS or of the labels. Text gives a group a value.",
             show_default="group, or risk if there is none or --cut is given",
         ),
     ] = None,

@@ -1,6 +1,8 @@
 """What the text of a table's cell means: nothing, a number, or yes or no."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 _MISSING = frozenset(
@@ -14,6 +16,9 @@ _FLAGS = {
     **dict.fromkeys(("0", "false", "f", "no", "n"), False),
 }
 _WHOLE = re.compile(r"(\d+)[.,]0+")
+
+_LEADING_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
+_MOST_CODES = 10
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -45,6 +50,20 @@ def number(cell: str, decimal_mark: str) -> float | None:
 
 def looks_numeric(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+
+
+def are_measurements(distinct: set[str]) -> bool:
+    """All numbers, or too many to be codes, perhaps with a unit or with stray text among them."""
+    if all(map(looks_numeric, distinct)):
+        return bool(distinct)
+    starts = filter(None, map(_LEADING_NUMBER.match, distinct))
+    units = Counter(start.string[start.end() :] for start in starts)
+    return max(units.values(), default=0) > max(_MOST_CODES, len(distinct) / 3)
+
+
+def category(cell: str) -> str:
+    """Without the differences that typing makes, apart from letter case."""
+    return " ".join(unicodedata.normalize("NFKC", cell).split()).removesuffix(".")
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Clinical columns as numbers for a model."""
 
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +9,9 @@ from typing import Any
 import numpy as np
 
 from wsitools.errors import WsitoolsError
+from wsitools.files.sheets import examples
+
+log = logging.getLogger(__name__)
 
 MAX_CATEGORIES = 100
 
@@ -25,6 +29,10 @@ def collapse_stages(column: str, cells: list[str]) -> list[str]:
     )
     if not is_stage or 2 * sum(cell in stages for cell in cells) <= sum(map(bool, cells)):
         return cells
+    if others := sorted(matches.keys() - stages.keys()):
+        log.warning(
+            "%s: taken as missing, being no stage from I to IV: %s", column, examples(others)
+        )
     collapsed = {cell: _ROMAN.get(match[2], match[2].upper()) for cell, match in stages.items()}
     return [collapsed.get(cell, "") for cell in cells]
 

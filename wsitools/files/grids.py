@@ -12,9 +12,11 @@ from wsitools.files.headers import FAMILIAR, loose
 
 MAX_BYTES = 256 << 20
 MAX_CELLS = 20_000_000
-_HEADER_WITHIN = 50
+MAX_COLUMNS = 100_000
+_HEADER_WITHIN, _HEADER_WITHIN_CHARACTERS = 50, 4 << 20
 _DELIMITERS = ",\t;|"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 _SPLIT_IT = "keep only the rows and columns that you need"
 
 
@@ -43,7 +45,8 @@ def read_grid(data: bytes, expected: Iterable[str]) -> Grid:
     text = data.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise WsitoolsError("this is neither UTF-8 text nor xlsx; save it as 'CSV UTF-8'")
-    delimiter = max(_DELIMITERS, key=lambda mark: _best_likeness(text, mark, familiar))
+    top = text[:_HEADER_WITHIN_CHARACTERS]
+    delimiter = max(_DELIMITERS, key=lambda mark: _best_likeness(top, mark, familiar))
     return _from_header(_text_rows(text, delimiter), familiar, delimiter)
 
 
@@ -68,6 +71,8 @@ def _from_header(rows: Iterator[Row], familiar: frozenset[str], delimiter: str |
     top = list(itertools.islice(rows, _HEADER_WITHIN))
     if not top:
         raise WsitoolsError("the table is empty; it needs a header and a row for each patient")
+    if any(len(row.cells) > MAX_COLUMNS for row in top):
+        raise WsitoolsError(f"a table may have at most {MAX_COLUMNS:,} columns; {_SPLIT_IT}")
     header = max(top, key=lambda row: _likeness(row.cells, familiar))
     most = MAX_CELLS // max(len(header.cells), 10)
     body = top[top.index(header) + 1 :] + list(itertools.islice(rows, most + 1))
@@ -77,13 +82,15 @@ def _from_header(rows: Iterator[Row], familiar: frozenset[str], delimiter: str |
 
 
 def _without_footnotes(rows: list[Row]) -> list[Row]:
-    """Footnotes are the last rows, of one cell each, below an empty row."""
+    """Footnotes are the last rows, of one cell each, below an empty row. Totals go too."""
     end = len(rows)
     for index in range(len(rows) - 1, 0, -1):
         if sum(map(bool, rows[index].cells)) > 1:
             break
         if rows[index].line > rows[index - 1].line + 1:
             end = index
+    while end and rows[end - 1].cells[0].lower().rstrip(":") in _TOTALS:
+        end -= 1
     return rows[:end]
 
 

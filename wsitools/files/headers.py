@@ -10,9 +10,11 @@ class Endpoint(NamedTuple):
     status: str
 
 
+VAGUE = ("sample", "sample_id", "id")
+"""These may name a slide or a row, not a patient."""
 PATIENT = (
-    *("patient", "patient_id", "bcr_patient_barcode", "case_submitter_id", "cases.submitter_id"),
-    *("submitter_id", "case_id", "case", "subject", "subject_id", "sample", "sample_id", "id"),
+    *("patient", "bcr_patient_barcode", "patient_id", "case_submitter_id", "cases.submitter_id"),
+    *("submitter_id", "case_id", "case", "subject", "subject_id", *VAGUE),
 )
 SLIDE = ("slide", "slide_id", "slide_name", "filename")
 ENDPOINTS = (

@@ -21,6 +21,7 @@ _DIED = {
     **dict.fromkeys(("dead", "deceased", "died", "death", "event"), True),
     **dict.fromkeys(("alive", "living", "censored"), False),
 }
+_NAMES_THE_LIVING = re.compile(r"censor|^(is)?(alive|living)$")
 _CBIOPORTAL_STATUS = re.compile(r"([01]):(.+)")
 
 
@@ -111,9 +112,10 @@ class Labels(PatientTable):
                 f"no patient with a {having} has both a time and a status in {self.sheet.name};"
                 " check --time-col and --event-col"
             )
+        listed = examples(list(self.rows)) or "no rows"
         return WsitoolsError(
             f"no patient with a {having} ({examples(asked)}) is in {self.sheet.name}"
-            f" ({examples(list(self.rows))}); check --patient-col, or add a column 'slide'"
+            f" ({listed}); check --patient-col, or add a column 'slide'"
         )
 
 
@@ -151,7 +153,7 @@ def _time_columns(sheet: Sheet, time: str) -> tuple[str, str]:
 
 
 def _deaths(sheet: Sheet, column: str, columns: LabelColumns) -> list[bool | None]:
-    means_censored = columns.censored is not None or "censor" in column.lower()
+    means_censored = columns.censored is not None or bool(_NAMES_THE_LIVING.search(loose(column)))
     deaths: list[bool | None] = []
     for row, cell in enumerate(sheet.text(column)):
         coded = _CBIOPORTAL_STATUS.fullmatch(cell)

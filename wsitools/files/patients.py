@@ -11,7 +11,7 @@ import numpy as np
 
 from wsitools.errors import WsitoolsError
 from wsitools.files import headers
-from wsitools.files.cells import flag
+from wsitools.files.cells import category, flag
 from wsitools.files.covariates import collapse_stages
 from wsitools.files.names import barcode, default_patient, slide_name
 from wsitools.files.sheets import Sheet, examples, read_sheet
@@ -25,11 +25,21 @@ _GDC_PRIMARY = "diagnoses.diagnosis_is_primary_disease"
 def row_patients(sheet: Sheet, patient_column: str | None = None) -> list[str]:
     """The patient of each row, from its patient column or else its slide; '' if it has neither."""
     column = patient_column or sheet.first_of(headers.PATIENT)
-    if column is not None:
-        return [default_patient(name) for name in sheet.names(column)]
-    if (column := sheet.first_of(headers.SLIDE)) is not None:
-        return [default_patient(slide_name(name)) for name in sheet.names(column)]
-    raise sheet.lacks("column 'patient'", "name it so, or give --patient-col")
+    if column is None:
+        if sheet.first_of(headers.SLIDE) is None:
+            raise sheet.lacks("column 'patient'", "name it so, or give --patient-col")
+        return list(map(default_patient, _row_slides(sheet)))
+    names = sheet.names(column)
+    if patient_column is None and column in headers.VAGUE:
+        rows = zip(names, _row_slides(sheet), strict=True)
+        names = [slide if barcode(slide) else name for name, slide in rows]
+    return list(map(default_patient, names))
+
+
+def _row_slides(sheet: Sheet) -> list[str]:
+    column = sheet.first_of(headers.SLIDE)
+    cells = sheet.names(column) if column else [""] * len(sheet)
+    return [cell and slide_name(cell.replace("\\", "/")) for cell in cells]
 
 
 class PatientTable:
@@ -65,7 +75,7 @@ class PatientTable:
             codes = [barcode(patient) for patient in patients]
             if any(codes):
                 return [code.site if code else "" for code in codes]
-        cells = collapse_stages(column, self.sheet.text(column))
+        cells = collapse_stages(column, list(map(category, self.sheet.text(column))))
         spelling = {cell.casefold(): cell for cell in sorted(set(cells), reverse=True)}
         known = [spelling[cell.casefold()] or None for cell in cells]
         return [value or "" for value in self.agreed(column, known, patients)]
@@ -124,10 +134,9 @@ class PatientTable:
     @cached_property
     def _slides(self) -> tuple[dict[str, set[str]], "_Spellings"]:
         slides = defaultdict(set)
-        if (column := self.sheet.first_of(headers.SLIDE)) is not None:
-            for cell, patient in zip(self.sheet.names(column), self._row_patients, strict=True):
-                if cell and patient:
-                    slides[slide_name(cell.replace("\\", "/"))].add(patient)
+        for slide, patient in zip(_row_slides(self.sheet), self._row_patients, strict=True):
+            if slide and patient:
+                slides[slide].add(patient)
         return slides, _Spellings(slides)
 
 

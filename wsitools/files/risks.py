@@ -83,11 +83,7 @@ class MethodRows:
                     if folds[row] != folds[first] or (
                         one_row_each and values[row] != values[first]
                     ):
-                        raise sheet.fault(
-                            row, "fold", f"scores patient {kept.patients[patient]} again, after line"
-                            f" {sheet.line(first)}; give each run its own method or repeat, and keep"
-                            " a patient's slides in one fold"
-                        )  # fmt: skip
+                        raise _scored_twice(sheet, kept.patients[patient], first, row)
                 scored[repeat, folds[first]][patient] = _mean(values, [first, *others])
         in_order = sorted(scored, key=lambda fold: list(map(natural_order, fold)))
         found = [
@@ -196,6 +192,14 @@ def _refuse_seen(rows: MethodRows) -> None:
             f" patients ({examples(seen)}), which flatters it; use crossval or new patients, or"
             " give --allow-seen"
         )
+
+
+def _scored_twice(sheet: Sheet, patient: str, first: int, second: int) -> WsitoolsError:
+    return WsitoolsError(
+        f"{sheet.name}: lines {sheet.line(first)} and {sheet.line(second)} score {patient} twice in"
+        " one repeat; give each run its own method or repeat, and keep a patient's slides in one"
+        " fold"
+    )
 
 
 def _is_from_crossval(sheet: Sheet) -> bool:

@@ -1,21 +1,22 @@
 """A table of named columns, from CSV, TSV or xlsx as people save them."""
 
+import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from wsitools.errors import WsitoolsError
-from wsitools.files.cells import decimal_mark, is_missing, looks_numeric, number
+from wsitools.files.cells import are_measurements, decimal_mark, is_missing, looks_numeric, number
 from wsitools.files.csv_writer import unescape
 from wsitools.files.grids import MAX_BYTES, Grid, read_grid
 from wsitools.files.headers import loose
 
 STANDARD_INPUT = "standard input"
-_MOST_CODES = 10
 
 
 class Sheet:
@@ -70,29 +71,24 @@ class Sheet:
         """True for measurements, even with stray text among them, which `numbers` then reports."""
         if self._plain_numbers(column) is not None:
             return True
-        cells = {cell for cell in self._cells[self._position(column)] if not is_missing(cell)}
-        numeric = sum(map(looks_numeric, cells))
-        return 0 < numeric == len(cells) or numeric > max(_MOST_CODES, 0.8 * len(cells))
+        cells = self._cells[self._position(column)]
+        return are_measurements({cell for cell in cells if not is_missing(cell)})
 
     def numbers(self, column: str) -> np.ndarray:
         """Finite float64, or NaN where the value is missing."""
         if (plain := self._plain_numbers(column)) is not None:
             return plain
         cells = self.text(column)
-        mark = decimal_mark(cells)
+        mark = decimal_mark(cells) or self._assumed_mark(column, cells)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if not cell:
                 continue
-            value = number(cell, mark or ".")
-            if value is None or not np.isfinite(value):
+            # A workbook's own numbers always have a decimal point.
+            value = number(cell, "." if self._delimiter is None and "." in cell else mark)
+            if value is None or not math.isfinite(value):
                 like = " like those above it" if value is None and looks_numeric(cell) else ""
                 raise self.fault(row, column, f"is not a number{like}; correct it or empty it")
-            if mark is None and ("," in cell or ("." in cell and self._delimiter == ";")):
-                raise self.fault(
-                    row, column, "may hold decimals or thousands; save numbers without separators"
-                    " for thousands, or with other than three decimals"
-                )  # fmt: skip
             values[row] = value
         return values
 
@@ -114,13 +110,37 @@ class Sheet:
     def _plain_numbers(self, column: str) -> np.ndarray | None:
         """The quick way, for a column as programs write it."""
         cells = self._cells[self._position(column)]
-        # Where semicolons part the cells, 1.234 may be over a thousand.
-        if self._delimiter != ";":
+        if not self._points_may_group:
             with suppress(ValueError):
                 values = np.array(cells, dtype=float)
                 if np.isfinite(values).all() and "_" not in "".join(cells):
                     return values
         return None
+
+    @cached_property
+    def _points_may_group(self) -> bool:
+        """Whether the table may come from a country where 1.234 is over a thousand."""
+        if self._delimiter is None:
+            return False
+        with_commas = (cells for cells in self._cells if "," in "".join(cells))
+        return self._delimiter == ";" or any(decimal_mark(cells) == "," for cells in with_commas)
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return set(filter(None, map(decimal_mark, self._cells)))
+
+    def _assumed_mark(self, column: str, cells: list[str]) -> str:
+        """For a column that shows no decimal mark of its own, that of the rest of the table."""
+        for row, cell in enumerate(cells):
+            if not looks_numeric(cell):
+                continue
+            grouping_point = "." in cell and self._points_may_group
+            if grouping_point or "," in cell:
+                if len(self._marks) == 1 and (self._delimiter == ";" or not grouping_point):
+                    return next(iter(self._marks))
+                problem = "may hold decimals or thousands; drop the separator, or add a decimal"
+                raise self.fault(row, column, problem)
+        return "."
 
     def _position(self, column: str) -> int:
         if column not in self:

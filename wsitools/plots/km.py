@@ -65,13 +65,7 @@ def _draw_curves(axes: Axes, comparison: Comparison, end: float, time_unit: str 
         axes.plot(curve.time[marks], curve.survival[marks], "|", c=colour, ms=3.5, mew=0.5)
         if len(comparison.groups) <= _MOST_BANDS:
             _draw_band(axes, curve, colour)
-    months = time_unit is not None and time_unit.lower() == "months" and end > 36
-    ticks = (
-        12 * MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(0, end / 12)
-        if months
-        else MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end)
-    )
-    axes.set_xticks([tick for tick in np.asarray(ticks) if 0 <= tick <= end])
+    axes.set_xticks(_ticks(end, time_unit))
     axes.set(xlim=(-0.05 * end, 1.03 * end), ylim=(0, 1.03), ylabel="Survival probability")
     axes.set_xlabel(f"Time ({time_unit})" if time_unit else "Time")
     labels = [
@@ -81,6 +75,13 @@ def _draw_curves(axes: Axes, comparison: Comparison, end: float, time_unit: str 
         lines, labels, title="Deaths/patients", title_fontsize=7, alignment="left", loc="best",
         handlelength=1.4, labelspacing=0.25, ncols=math.ceil(len(lines) / 14),
     )  # fmt: skip
+
+
+def _ticks(end: float, time_unit: str | None) -> list[float]:
+    # Months of a long follow-up are marked at whole years.
+    step = 12 if time_unit == "months" and end > 36 else 1
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=end > 6).tick_values(0, end / step)
+    return [step * tick for tick in ticks if 0 <= step * tick <= end]
 
 
 def _draw_band(axes: Axes, curve: Curve, colour: str) -> None:

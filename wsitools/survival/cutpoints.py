@@ -28,7 +28,7 @@ def optimal_cutpoint(values: np.ndarray, outcomes: Outcomes) -> Cutpoint | None:
     fewest, most = math.floor(count * MIN_SHARE), math.floor(count * (1 - MIN_SHARE))
     below = below[(below >= fewest) & (below <= most)]
     scores = _logrank_scores(outcomes)
-    if len(below) == 0 or np.allclose(scores, 0):
+    if len(below) == 0 or np.allclose(scores, scores[0]):
         return None
     variance = below * (count - below) / count * scores.var(ddof=1)
     statistics = np.abs(np.cumsum(scores[order] - scores.mean())[below - 1]) / np.sqrt(variance)

@@ -28,7 +28,8 @@ def uno_concordance(
 
     `uncensored` is each patient's chance of still being followed at their own time.
     """
-    early = Outcomes(outcomes.time, outcomes.event & (outcomes.time < horizon))
+    # That chance is 0, and gives no weight, where the last time has both deaths and censoring.
+    early = Outcomes(outcomes.time, outcomes.event & (outcomes.time < horizon) & (uncensored > 0))
     order, outlived_by = _longest_lived_first(early)
     weight = uncensored[None, early.event] ** -2.0
     everyone = np.ones((1, len(risk)))
