@@ -12,6 +12,7 @@ import numpy as np
 from wsitools.errors import WsitoolsError
 from wsitools.methods.heads.nonlinear import kernel_risk, leaf_values
 from wsitools.methods.heads.problem import Problem
+from wsitools.methods.heads.ridge import ridge_cox_loss
 from wsitools.methods.options import Options
 from wsitools.survival.outcomes import Outcomes
 
@@ -52,24 +53,19 @@ def fit_head(
     """
     if not outcomes.event.any():
         raise WsitoolsError("no training patient died, so there is nothing to learn from")
-    x = np.asarray(x, np.float64)
     if not np.isfinite(x).all():
         raise WsitoolsError("a feature is missing or infinite; correct it or leave its column out")
-    mean, scale = x.mean(axis=0), x.std(axis=0)
-    varying = scale > _CONSTANT * np.abs(mean)
-    if not varying.any():
+    arrays, problem = _posed(x, outcomes, free, seed, options or Options(), unseen)
+    if not arrays["varying"].any():
         raise WsitoolsError("every feature is the same for all training patients; check the input")
-    arrays = {"varying": varying, "mean": mean[varying], "scale": scale[varying]}
-    problem = Problem(
-        _standardised(arrays, x),
-        outcomes,
-        free=(np.zeros(len(varying), bool) if free is None else free)[varying],
-        judges=np.arange(len(x)) if unseen is None else np.flatnonzero(unseen),
-        seed=seed,
-        options=options or Options(),
-    )
     module, function = _FITTERS[name].split(":")
     return arrays | getattr(import_module(f"{__name__}.{module}"), function)(problem)
+
+
+def inner_loss(x: np.ndarray, outcomes: Outcomes, *, seed: int, unseen: np.ndarray) -> float:
+    """How badly `ridge-cox` at its best predicts the unseen patients. It compares column sets."""
+    _, problem = _posed(x, outcomes, None, seed, Options(), unseen)
+    return ridge_cox_loss(problem) if problem.x.size else np.inf
 
 
 def predict_head(name: str, arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
@@ -90,6 +86,22 @@ def coefficients(name: str, arrays: Mapping[str, np.ndarray]) -> np.ndarray | No
     weights = np.zeros(len(arrays["varying"]))
     weights[arrays["varying"]] = arrays["weights"] / arrays["scale"]
     return weights
+
+
+def _posed(
+    x: np.ndarray,
+    outcomes: Outcomes,
+    free: np.ndarray | None,
+    seed: int,
+    options: Options,
+    unseen: np.ndarray | None,
+) -> tuple[dict[str, np.ndarray], Problem]:
+    mean, scale = x.mean(axis=0, dtype=np.float64), x.std(axis=0, dtype=np.float64)
+    varying = scale > _CONSTANT * np.abs(mean)
+    arrays = {"varying": varying, "mean": mean[varying], "scale": scale[varying]}
+    free = np.zeros(len(varying), bool) if free is None else free
+    judges = np.arange(len(x)) if unseen is None else np.flatnonzero(unseen)
+    return arrays, Problem(_standardised(arrays, x), outcomes, free[varying], judges, seed, options)
 
 
 def _standardised(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:

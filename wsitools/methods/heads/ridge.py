@@ -7,7 +7,7 @@ import numpy as np
 
 from wsitools.methods.heads.cox import CoxLoss
 from wsitools.methods.heads.problem import STABILISER, Loss, LossOf, Problem
-from wsitools.methods.heads.tuning import Path, by_loss, penalised, penalties
+from wsitools.methods.heads.tuning import Path, best_step, by_loss, penalised, penalties
 
 _TOLERANCE = 1e-10
 _SEARCH_TOLERANCE = 1e-3
@@ -17,14 +17,24 @@ def fit_ridge_cox(problem: Problem) -> dict[str, np.ndarray]:
     return fit_linear(problem, CoxLoss)
 
 
+def ridge_cox_loss(problem: Problem) -> float:
+    path = _path(problem, _principal_components(problem.x)[0], CoxLoss)
+    return best_step(problem, path, by_loss(problem, CoxLoss))[1]
+
+
 def fit_linear(problem: Problem, loss_of: LossOf) -> dict[str, np.ndarray]:
     x = problem.x[:, ~problem.free]
+    components, squares = _principal_components(x)
+    weights, turned, penalty = fit_components(problem, components, loss_of)
+    weights[~problem.free] = (components @ (turned / squares)) @ x
+    return {"weights": weights, "penalty": np.array(penalty)}
+
+
+def _principal_components(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All of them, with their sums of squares, from the smaller of the two Gram matrices."""
     wide = x.shape[1] > len(x)
     values, vectors = eigenvectors(x @ x.T if wide else x.T @ x)
-    components = vectors * np.sqrt(values) if wide else x @ vectors
-    weights, turned, penalty = fit_components(problem, components, loss_of)
-    weights[~problem.free] = x.T @ (components @ (turned / values)) if wide else vectors @ turned
-    return {"weights": weights, "penalty": np.array(penalty)}
+    return vectors * np.sqrt(values) if wide else x @ vectors, values
 
 
 def eigenvectors(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,14 +53,14 @@ def fit_components(
     is nearly diagonal, so that each fit takes a handful of steps.
     """
     count = int(problem.free.sum())
-    path = ridge_path(problem, components, loss_of)
+    path = _path(problem, components, loss_of)
     fitted, penalty = penalised(problem, path, by_loss(problem, loss_of))
     weights = np.zeros(len(problem.free))
     weights[problem.free] = fitted[:count]
     return weights, fitted[count:], penalty
 
 
-def ridge_path(
+def _path(
     problem: Problem, components: np.ndarray, loss_of: LossOf
 ) -> Path[tuple[np.ndarray, float]]:
     x = np.hstack([problem.x[:, problem.free], components])

@@ -1,0 +1,1 @@
+"""Methods that train networks on the pixels of sampled tiles."""

@@ -1,0 +1,132 @@
+"""What the methods on pixels share, and the plainest of them: one DeepConvSurv for all tiles."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import update_bn
+
+from wsitools.errors import WsitoolsError
+from wsitools.files.tables import TileTable
+from wsitools.methods.cohort import Cohort
+from wsitools.methods.learner import Arrays, Fit, Learner, nested, part
+from wsitools.methods.options import Options
+from wsitools.methods.pixels import networks
+from wsitools.methods.pixels.networks import FEATURES, TileNetwork
+from wsitools.methods.pixels.sample import Sample
+from wsitools.methods.training import batches, restore, train, weights_of
+from wsitools.survival.outcomes import Outcomes
+from wsitools.vision.devices import choose_device, choose_precision, computing_in
+
+_CALIBRATION_TILES = 256
+_PREDICTION_BATCH = {"cpu": 16, "cuda": 256}
+
+
+class PixelLearner(Learner):
+    wants_thumbnails = False
+
+    def __init__(self, cohort: Cohort, options: Options) -> None:
+        super().__init__(cohort, options)
+        self.device = choose_device(cohort.settings.device)
+        # Training has no loss scaling, without which gradients underflow in float16.
+        dtype = choose_precision(cohort.settings.precision, self.device, tolerant=True)
+        self._training_dtype = torch.float32 if dtype == torch.float16 else dtype
+        self.sample = Sample(cohort, options, self.strata, self.wants_thumbnails)
+
+    def strata(self, table: TileTable) -> np.ndarray:
+        """A number for each tile; each stratum is sampled at the same rate."""
+        return np.zeros(len(table), int)
+
+    def profile(self) -> np.ndarray:
+        rows = np.full((len(self.cohort), self.sample.colours.shape[1]), np.nan)
+        for row in np.unique(self.sample.owners):
+            rows[row] = self.sample.colours[self.sample.tiles_of(row)].mean(axis=0)
+        return rows
+
+    def close(self) -> None:
+        self.sample.close()
+
+    def train_network(
+        self, chosen: np.ndarray, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """The weights learned from these patients' `chosen` tiles; empty if none of them died."""
+        position = np.full(len(self.cohort), -1)
+        position[rows] = np.arange(len(rows))
+        tiles = np.flatnonzero(chosen & (position[self.sample.owners] >= 0))
+        owners = position[self.sample.owners[tiles]]
+        if not outcomes.event[owners].any():
+            return {}
+
+        def build() -> TileNetwork:
+            if self.options.backbone:
+                return networks.pretrained(self.options.backbone)
+            return networks.deep_conv_surv(self.sample.side)
+
+        def risks(network: TileNetwork, items: np.ndarray) -> Tensor:
+            with computing_in(self._training_dtype, self.device):
+                return network(self._pixels(tiles[items]))[:, -1]
+
+        with _repeatable():
+            network = train(build, risks, outcomes[owners], self.options, rng, self.device, owners)
+            # After a short training, the running statistics still recall their first guess.
+            drawn = batches(rng.permutation(tiles)[:_CALIBRATION_TILES], self.options.batch_size)
+            update_bn(map(self._pixels, drawn), network)
+        layout = {"layout": networks.layout_of(b)} if (b := self.options.backbone) else {}
+        return nested("weights", weights_of(network)) | layout
+
+    def outputs(
+        self, arrays: Arrays, chosen: np.ndarray, rows: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each patient, the `chosen` tiles, and a row of features and risk for each."""
+        if "layout" in arrays:
+            network = networks.laid_out(arrays["layout"])
+        else:
+            network = networks.deep_conv_surv(self.sample.side)
+        network = restore(network, part("weights", arrays)).to(self.device)
+        size = _PREDICTION_BATCH[self.device.type]
+        for row in rows:
+            # No batch mixes patients, since rounding varies with a batch's shape.
+            tiles = self.sample.tiles_of(row)
+            tiles = tiles[chosen[tiles]]
+            results = np.empty((len(tiles), FEATURES + 1))
+            with torch.inference_mode(), _repeatable():
+                for start in range(0, len(tiles), size):
+                    batch = self._pixels(tiles[start : start + size])
+                    results[start : start + size] = network(batch).cpu().numpy()
+            if not np.isfinite(results).all():
+                raise WsitoolsError("a network's output is not finite; lower --learning-rate")
+            yield tiles, results
+
+    def unscored(self, row: int) -> np.ndarray:
+        return np.full(self.cohort.patients[row].tiles, np.nan, np.float32)
+
+    def _pixels(self, tiles: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.sample.pixels(tiles)).to(self.device)
+
+
+class DeepConvSurv(PixelLearner):
+    """Each tile learns its patient's outcome, and a patient's risk is the mean of the tiles'."""
+
+    def fit(self, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator) -> Fit:
+        return Fit(self.train_network(self._every_tile, rows, outcomes, rng))
+
+    def apply(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        outputs = self.outputs(arrays, self._every_tile, rows)
+        return np.array([results[:, -1].mean() for _, results in outputs])
+
+    def score_tiles(self, arrays: Arrays, row: int) -> np.ndarray:
+        scores = self.unscored(row)
+        for tiles, results in self.outputs(arrays, self._every_tile, np.array([row])):
+            scores[self.sample.places[tiles]] = results[:, -1]
+        return scores
+
+    @property
+    def _every_tile(self) -> np.ndarray:
+        return np.ones(len(self.sample), bool)
+
+
+def _repeatable() -> AbstractContextManager[None]:
+    """cuDNN's quickest algorithms add in a varying order, and TF32 differs from the CPU."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

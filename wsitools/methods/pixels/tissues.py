@@ -1,0 +1,106 @@
+"""Li et al. (2023): a DeepConvSurv for each tissue, beside the five area features."""
+
+import logging
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+
+from wsitools.errors import UsageError
+from wsitools.files.tables import TileTable
+from wsitools.methods.cohort import Cohort
+from wsitools.methods.dichotomy import apply_cuts, fit_cuts
+from wsitools.methods.heads import inner_loss
+from wsitools.methods.learner import Arrays, Fit
+from wsitools.methods.options import Options
+from wsitools.methods.pixels.groups import Group, GroupLearner, draw_unseen, feature_names
+from wsitools.methods.pixels.sample import LEFT_OUT
+from wsitools.methods.tabular import patient_areas
+from wsitools.stages.areafeat import AREA_FEATURES
+from wsitools.survival.outcomes import Outcomes
+
+log = logging.getLogger(__name__)
+
+MOST_TISSUES_SEARCHED = 10
+
+
+class TissueConvSurv(GroupLearner):
+    def __init__(self, cohort: Cohort, options: Options) -> None:
+        self.tissues = _chosen_tissues(cohort.patients[0].tables[0], options)
+        self.area_names = AREA_FEATURES if options.areas else ()
+        areas = [patient_areas(patient) if options.areas else () for patient in cohort.patients]
+        self.areas = np.array(areas, float)
+        super().__init__(cohort, options)
+        self.tissue_shares = np.zeros((len(cohort), len(self.tissues)))
+        for shares, patient in zip(self.tissue_shares, cohort.patients, strict=True):
+            labels = np.concatenate([self.strata(table) for table in patient.tables])
+            shares += np.bincount(labels[labels != LEFT_OUT], minlength=len(shares)) / len(labels)
+
+    def strata(self, table: TileTable) -> np.ndarray:
+        numbers = {name: number for number, name in enumerate(self.tissues)}
+        by_class = [numbers.get(name, LEFT_OUT) for name in _spelled(table["tissue_classes"])]
+        return np.array(by_class)[table["tissue"]]
+
+    def groups(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        return self.sample.strata
+
+    def shares(self, groups: np.ndarray, group: int, rows: np.ndarray) -> np.ndarray:
+        return self.tissue_shares[rows, group] if self.options.weighting else np.ones(len(rows))
+
+    def fit(self, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator) -> Fit:
+        cuts = fit_cuts(self.areas[rows], outcomes)
+        areas = apply_cuts(self.areas[rows], cuts)
+        unseen, count = draw_unseen(outcomes, rng), len(self.tissues)
+        trained = self.train_groups(self.sample.strata, count, rows, outcomes, unseen, rng)
+        kept = list(range(count))
+        if self.options.search_tissues:
+            kept = _best_subset(trained, areas, outcomes, unseen, int(rng.integers(2**31)))
+            log.info("tissue-convsurv: keeping %s", ",".join(self.tissues[n] for n in kept))
+
+        names = feature_names([self.tissues[number] for number in kept])
+        arrays = self.stored(trained, kept) | {
+            "names": np.array([*names, *self.area_names]),
+            "cuts": np.append(np.full(len(names), np.nan), cuts),
+        }
+        return Fit(arrays, np.hstack([*(trained[n].features for n in kept), areas]), unseen)
+
+    def apply(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        return apply_cuts(
+            np.hstack([super().apply(arrays, rows), self.areas[rows]]), arrays["cuts"]
+        )
+
+
+def _spelled(names: Iterable[str]) -> list[str]:
+    return [name.strip().upper() for name in names]
+
+
+def _chosen_tissues(table: TileTable, options: Options) -> list[str]:
+    known = list(dict.fromkeys(_spelled(table["tissue_classes"])))
+    tissues = list(dict.fromkeys(_spelled(options.tissues)))
+    if tissues == ["ALL"]:
+        tissues = [name for name in known if name != "BACK"]
+    if unknown := [name for name in tissues if name not in known]:
+        raise UsageError(
+            f"the classifier has no tissue {unknown[0]}; "
+            f"give --tissues from {','.join(known)}, or all"
+        )
+    if options.search_tissues and len(tissues) > MOST_TISSUES_SEARCHED:
+        raise UsageError(
+            f"--search-tissues tries every subset of at most {MOST_TISSUES_SEARCHED} tissues, "
+            f"not {len(tissues)}; name fewer with --tissues"
+        )
+    return tissues
+
+
+def _best_subset(
+    trained: list[Group], areas: np.ndarray, outcomes: Outcomes, unseen: np.ndarray, seed: int
+) -> list[int]:
+    """By ridge Cox regression, scored on the unseen patients. Of equals, the largest."""
+    usable = [number for number, group in enumerate(trained) if group.arrays]
+
+    def loss(subset: tuple[int, ...]) -> float:
+        x = np.hstack([*(trained[number].features for number in subset), areas])
+        return inner_loss(x, outcomes, seed=seed, unseen=unseen)
+
+    subsets = [s for size in range(len(usable), 0, -1) for s in combinations(usable, size)]
+    return list(min(subsets, key=loss, default=range(len(trained))))
