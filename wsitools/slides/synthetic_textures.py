@@ -145,15 +145,15 @@ def _mucosa(canvas: _Canvas) -> None:
 
 
 def _stroma(canvas: _Canvas) -> None:
-    canvas.paint((222, 150, 185), 0.9 + 0.1 * canvas.noise(6))
-    canvas.paint((195, 100, 150), 0.3 + 0.3 * canvas.noise(25, 4))
-    canvas.paint((242, 228, 238), (canvas.noise(22, 6) + 0.4 * canvas.noise(60) - 0.7) * 0.9)
-    nuclei = canvas.points(42, 0.7)
-    angles = canvas.random.normal(0, 20, len(nuclei))
-    canvas.ovals((125, 70, 140), (80, 40, 105), (17, 6), nuclei, angles, grain=0.25)
-    canvas.ovals((85, 45, 115), (55, 28, 85), (8, 7), canvas.points(85, 1))
-    canvas.warp(9, 110)
-    canvas.warp(1.5, 22)
+    canvas.paint((215, 150, 188), 0.9 + 0.1 * canvas.noise(6))
+    canvas.paint((185, 100, 155), 0.3 + 0.3 * canvas.noise(14, 3.5))
+    canvas.paint((242, 228, 238), (canvas.noise(13, 6) + 0.4 * canvas.noise(60) - 0.6) * 0.8)
+    nuclei = canvas.points(38, 0.7)
+    angles = canvas.random.normal(0, 35, len(nuclei))
+    canvas.ovals((150, 100, 165), (85, 45, 115), (17, 8), nuclei, angles, grain=0.25)
+    canvas.ovals((85, 45, 115), (55, 28, 85), (9, 8), canvas.points(60, 1))
+    canvas.warp(12, 110)
+    canvas.warp(2, 22)
 
 
 def _tumour(canvas: _Canvas) -> None:

@@ -1,0 +1,70 @@
+"""Merges square tiles into polygons."""
+
+import cv2
+import numpy as np
+
+from wsitools.errors import WsitoolsError
+
+MAX_CELLS = 50_000_000
+
+Ring = list[tuple[int, int]]
+# Clockwise on the screen, so that a walk along a tile's top, right, bottom and left has it to the
+# right: each step as x, y, and the corner of the tile from which it starts.
+_STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
+_STARTS = ((0, 0), (1, 0), (1, 1), (0, 1))
+
+
+def merged_polygons(corners: np.ndarray, side: float) -> list[list[Ring]]:
+    """Each polygon is its closed outer ring, then its holes. No ring touches itself."""
+    xs, lefts, rights = _lines(corners[:, 0], side)
+    ys, tops, bottoms = _lines(corners[:, 1], side)
+    if len(xs) * len(ys) > MAX_CELLS:
+        raise WsitoolsError("its tiles lie on no grid, so they cannot be merged; draw a figure")
+    covered = np.zeros((len(ys), len(xs)), np.uint8)
+    for left, right, top, bottom in zip(lefts, rights, tops, bottoms, strict=True):
+        covered[top:bottom, left:right] = 1
+    return [[[(xs[x], ys[y]) for x, y in ring] for ring in rings] for rings in _trace(covered)]
+
+
+def _lines(starts: np.ndarray, side: float) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """The grid lines along one axis, and those at which each tile starts and ends."""
+    edges = np.rint(np.concatenate([starts, starts + side])).astype(np.int64)
+    distinct, index = np.unique(edges, return_inverse=True)
+    # A fractional side leaves a tile's end one pixel from its neighbour's start.
+    new = np.diff(distinct, prepend=distinct[:1] - 2) > (1 if side > 3 else 0)
+    first, last = np.split((np.cumsum(new) - 1)[index], 2)
+    return distinct[new].tolist(), first, last
+
+
+def _trace(covered: np.ndarray) -> list[list[Ring]]:
+    count, labels = cv2.connectedComponents(np.pad(covered, 1), connectivity=4)
+    edges: dict[tuple[int, int, int, int], None] = {}
+    for heading, ((dx, dy), (left, top)) in enumerate(zip(_STEPS, _STARTS, strict=True)):
+        outside = np.roll(labels, (dx, -dy), (0, 1)) == 0
+        rows, columns = np.nonzero((labels > 0) & outside)
+        starts = labels[rows, columns], columns - 1 + left, rows - 1 + top
+        edges |= dict.fromkeys((*start, heading) for start in np.stack(starts, 1).tolist())
+
+    # Top edges come first, from the top down, so each piece's outer ring precedes its holes.
+    polygons: list[list[Ring]] = [[] for _ in range(count)]
+    for first in list(edges):
+        if first in edges:
+            polygons[first[0]].append(_walk(first, edges))
+    return polygons[1:]
+
+
+def _walk(first: tuple[int, int, int, int], edges: dict[tuple[int, int, int, int], None]) -> Ring:
+    """Follow one ring, using up its edges."""
+    piece, x, y, heading = first
+    ring = []
+    while True:
+        x, y = x + _STEPS[heading][0], y + _STEPS[heading][1]
+        # Where a piece touches itself at a corner, turning left keeps to one gap.
+        choices = ((piece, x, y, (heading + turn) % 4) for turn in (-1, 0, 1))
+        edge = next(choice for choice in choices if choice in edges)
+        del edges[edge]
+        if edge[3] != heading:
+            ring.append((x, y))
+        if edge == first:
+            return [*ring, ring[0]]
+        heading = edge[3]
