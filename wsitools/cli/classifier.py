@@ -33,7 +33,7 @@ class TrainingOptions:
         _training(
             "NAME",
             "The network to fine-tune: any that 'embed' takes. resnet50 and xception (with a "
-            "256-feature layer) are the papers'; tissue is the built-in one, and needs no download.",
+            "256-feature layer) are the papers'; tissue is the built-in one, and works offline.",
         ),
     ] = SHORT_RESNET
     epochs: Annotated[int, _training("N", "Passes over the patches.", min=1)] = 20

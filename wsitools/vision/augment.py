@@ -3,11 +3,14 @@
 import cv2
 import numpy as np
 
-# Optical density of haematoxylin and eosin in R, G and B (Ruifrok and Johnston 2001).
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
-_BASIS = np.vstack([_STAINS, np.cross(*_STAINS)])
-_UNMIX = np.linalg.inv(_BASIS)
-_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+from wsitools.vision.stain import LIGHT, TYPICAL_HUES
+
+_RESIDUE = np.cross(*TYPICAL_HUES)
+_UNMIX = np.linalg.inv(np.vstack([TYPICAL_HUES, _RESIDUE]))
+# Optical densities in R, G and B: haematoxylin from blue to purple, eosin from magenta to red.
+_HUES_FROM = np.array([[0.50, 0.62, 0.22], [0.02, 0.78, 0.12]])
+_HUES_TO = np.array([[0.75, 0.80, 0.50], [0.35, 0.98, 0.65]])
+_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / LIGHT)
 
 
 def view(
@@ -45,16 +48,23 @@ def _rescan(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def restain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Changes each stain's amount and hue, the contrast, and the tint of the glass."""
-    density = cv2.LUT(image, _DENSITY)
-    amounts = np.exp(rng.uniform(-0.55, 0.45) + rng.uniform(-0.35, 0.35, 3))
-    hues = _BASIS + rng.normal(0, 0.09, (3, 3))
-    mixing = _UNMIX @ (amounts[:, None] * hues)
-    greyness = rng.uniform(-0.35, 0.35)
-    mixing = mixing @ ((1 - greyness) * np.eye(3) + greyness / 3)
-    glass = rng.uniform(-0.1, 0.08) + rng.normal(0, 0.02, 3)
-    density = cv2.transform(density, np.column_stack([mixing.T, glass]))
-    density = np.maximum(density, 1e-4) ** np.float32(np.exp(rng.uniform(-0.25, 0.25)))
-    light = 256 * np.exp(-density) - 1
+    hues = np.vstack([rng.uniform(_HUES_FROM, _HUES_TO), _RESIDUE * rng.uniform(0, 1.2)])
+    amounts = np.exp(rng.uniform(-0.85, 0.35) + rng.uniform(-0.35, 0.35, 3))
+    density = cv2.transform(cv2.LUT(image, _DENSITY), (_UNMIX @ (amounts[:, None] * hues)).T)
+    flare = np.float32(max(0, rng.uniform(-0.15, 0.2)))  # stray light, which flattens dark nuclei
+    light: np.ndarray = flare + (1 - flare) * np.exp(-density)
+    light **= np.float32(np.exp(rng.uniform(-0.15, 0.3)))
+    glass = rng.uniform(222, 258) + rng.normal(0, 3, 3)
+    light = cv2.transform(light, np.diag(glass))
     if rng.random() < 0.3:
-        light += rng.standard_normal(light.shape, np.float32) * np.float32(rng.uniform(0, 5))
+        light += rng.standard_normal(light.shape, np.float32) * np.float32(rng.uniform(0, 4))
     return light.clip(0, 255).round().astype(np.uint8)
+
+
+def wavy(side: int, rng: np.random.Generator) -> np.ndarray:
+    """A smooth random surface of about unit height, rough in its details."""
+    swell, ripples = (
+        cv2.resize(rng.normal(0, height, (n, n)), (side, side), interpolation=cv2.INTER_CUBIC)
+        for n, height in [(2 + side // 32, 1), (side // 6, rng.uniform(0, 0.3))]
+    )
+    return swell + ripples

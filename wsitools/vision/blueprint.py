@@ -18,6 +18,7 @@ class Blueprint:
     interpolation: str = "bicubic"
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    levelled: bool = False  # whether each tile's stain is first brought to one strength
     arguments: dict[str, Any] = field(default_factory=dict)  # for timm
     classes: tuple[str, ...] = ()
     size: int = DEFAULT_SIZE  # pixels of the tiles that a classifier is made for
@@ -35,5 +36,3 @@ class Blueprint:
             raise ValueError(f"its tiles must be 16 to {MAX_SIDE} pixels wide")
         if not 0 < self.mpp < 100:
             raise ValueError(f"its resolution of {self.mpp} µm/px is implausible")
-        if len(set(self.classes)) < len(self.classes):
-            raise ValueError("two classes have the same name")

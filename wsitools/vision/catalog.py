@@ -14,7 +14,7 @@ from wsitools.vision import hub
 from wsitools.vision.blueprint import Blueprint
 from wsitools.vision.classifier_file import read_classifier
 from wsitools.vision.layouts import from_timm, read_config
-from wsitools.vision.published import CLASSIFIERS, ENCODERS, Published, by_hub_id
+from wsitools.vision.published import CLASSIFIERS, ENCODERS, TOLERANT_WEIGHTS, Published, by_hub_id
 
 if TYPE_CHECKING:
     from wsitools.vision.inference import Network
@@ -54,21 +54,22 @@ class NetworkFile:
     @cached_property
     def weights(self) -> str:
         """A hash of all that shapes the output: the weights, the layers and the preprocessing."""
+        described = json.dumps([self._digest, asdict(self.blueprint)], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+    @cached_property
+    def _digest(self) -> str:
         stored = self.path.resolve()
         if stored.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", stored.name):
-            content = stored.name  # The hub's cache names a large file by its SHA-256.
-        else:
-            with stored.open("rb") as stream:
-                content = hashlib.file_digest(stream, "sha256").hexdigest()
-        described = json.dumps([content, asdict(self.blueprint)], sort_keys=True)
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
+            return stored.name  # The hub's cache names a large file by its SHA-256.
+        with stored.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
 
     def load(self, device: str | None = None, precision: str | None = None) -> "Network":
         from wsitools.vision.inference import Network
         from wsitools.vision.model import load_model
 
-        # Only this network's labels are known to hold in bfloat16.
-        tolerant = self.path == BUILTIN_PATH and bool(self.classes)
+        tolerant = self.path == BUILTIN_PATH or self._digest in TOLERANT_WEIGHTS
         return Network(load_model(self), self.blueprint, device, precision, tolerant)
 
 
@@ -86,6 +87,8 @@ def find_classifier(name: str) -> NetworkFile:
             f"classifier {name} does not name its classes; "
             'list them in its config.json as "label_names", in the order of its outputs'
         )
+    if len(set(found.classes)) < len(found.classes):
+        raise WsitoolsError(f"classifier {name} has two classes of the same name; rename one")
     return found
 
 

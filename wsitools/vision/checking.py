@@ -45,7 +45,7 @@ def _share(part: int, whole: int) -> float | None:
 
 
 def as_tile(pixels: np.ndarray, mpp: float, classifier: NetworkFile) -> np.ndarray:
-    """At the classifier's resolution and size: the middle of a large patch, a small one mirrored."""
+    """At the classifier's resolution and size: a large patch's middle, a small one mirrored."""
     zoom = mpp / classifier.mpp
     shape = [max(1, round(side * zoom)) for side in pixels.shape[1::-1]]
     pixels = cv2.resize(
@@ -93,7 +93,7 @@ def _class_numbers(patches: Sequence[Patch], classifier: NetworkFile) -> list[in
 def _warn_if_seen(patches: Sequence[Patch], classifier: NetworkFile) -> None:
     if not classifier.trained_here:
         return
-    trained_on = read_classifier(classifier.path)[1].get(SEEN, [])
+    trained_on = read_classifier(classifier.path)[1].get(SEEN, np.empty(0, "<u8"))
     if seen := np.isin(fingerprints(patches), trained_on).sum():
         log.warning(
             "%d of these %d patches trained the classifier, so the figures flatter it; "

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from wsitools.vision.augment import restain, view
+from wsitools.vision.augment import restain, view, wavy
 from wsitools.vision.patches import Patch
 
 GLASS = "BACK"
 _MIXED_SHARE = 0.3  # of a mosaic's pieces, drawn from another class than its main one
+_TORN_SHARE = 0.2  # of images
 
 
 class Examples:
@@ -38,6 +39,8 @@ class Examples:
                 image, shares[row] = self._mosaic(label, side, rng)
             else:
                 image, shares[row, label] = self._piece(label, side, (side / 2, side / 2), rng), 1
+            if GLASS in self.classes and rng.random() < _TORN_SHARE:
+                image = self._tear(image, shares[row], rng)
             images[row] = restain(image, rng)
         return images, shares
 
@@ -50,15 +53,13 @@ class Examples:
     def _mosaic(
         self, label: int, side: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Four patches with wavy borders: a slide's tiles straddle tissues and the glass."""
+        """Four patches with wavy borders: a slide's tiles straddle tissues."""
         centres = side * (np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) / 4)
         centres += rng.normal(0, side / 10, (4, 2))
-        waves = cv2.resize(rng.normal(0, side / 14, (5, 5, 2)), (side, side), None, 0, 0, 2)
+        waves = np.dstack([wavy(side, rng), wavy(side, rng)]) * (side / 14)
         places = np.dstack(np.meshgrid(np.arange(side), np.arange(side))) + waves
         nearest = (places @ centres.T - (centres**2).sum(1) / 2).argmax(2)
-        other = rng.integers(len(self.classes))
-        if GLASS in self.classes and rng.random() < 0.35:
-            other = self.classes.index(GLASS)
+        other = int(rng.integers(len(self.classes)))
         image = np.zeros((side, side, 3), np.float32)
         shares = np.zeros(len(self.classes), np.float32)
         for cell, (x, y) in enumerate(centres):
@@ -67,3 +68,17 @@ class Examples:
             image += mask[..., None] * self._piece(tissue, side, (x, y), rng)
             shares[tissue] += mask.mean()
         return image.round().astype(np.uint8), shares
+
+    def _tear(self, image: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Lets glass show through, and amends `shares`. Unseen, a tissue's edge passes for fat."""
+        side, label = len(image), self.classes.index(GLASS)
+        surface = wavy(side, rng)
+        if rng.random() < 0.4:
+            surface = np.abs(surface)  # channels between fragments, in place of bays
+        mask = (surface < np.quantile(surface, rng.uniform(0.1, 0.95))).astype(np.float32)
+        mask = cv2.GaussianBlur(mask, (3, 3), rng.uniform(0.3, 0.8))
+        glass = self._piece(label, side, (side / 2, side / 2), rng)
+        glass = cv2.convertScaleAbs(glass, alpha=rng.uniform(0.98, 1.05))
+        shares *= 1 - mask.mean()
+        shares[label] += mask.mean()
+        return cv2.blendLinear(glass, image, mask, 1 - mask)

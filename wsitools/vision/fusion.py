@@ -1,6 +1,7 @@
 """Rewrites a convolutional network to give the same numbers in fewer passes over memory."""
 
 import operator
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
@@ -21,9 +22,9 @@ class PackedConv(nn.Module):
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         x = x.to(self.weight.dtype)
-        if not self.weight.is_mkldnn:  # The best layout depends on the input's shape.
+        if not (weight := self.weight).is_mkldnn:  # The best layout depends on the input's shape.
             reorder = torch.ops.mkldnn._reorder_convolution_weight
-            self.weight = reorder(self.weight, *self.geometry, x.shape)
+            self.weight = reorder(weight, *self.geometry, x.shape)
         convolve = torch.ops.mkldnn._convolution_pointwise
         conv = (self.weight, self.bias, *self.geometry)
         if shortcut is None:
@@ -46,7 +47,8 @@ def fuse(trunk: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Modul
         if targets.count(node.target) == 1:  # A shared layer may have several batch norms.
             _fold_batch_norm(traced, node)
             if device.type == "cpu" and dtype != torch.float16 and _has_onednn(dtype):
-                _pack(traced, node, dtype, residual=isinstance(trunk, ResNet))
+                delicate = str(node.target).startswith(getattr(trunk, "delicate", ()))
+                _pack(traced, node, torch.float32 if delicate else dtype, isinstance(trunk, ResNet))
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced
@@ -88,7 +90,13 @@ def _fold_batch_norm(traced: fx.GraphModule, node: fx.Node) -> None:
     follower = _only_reader(traced, node)
     norm = _module(traced, follower)
     if follower and type(norm) is nn.BatchNorm2d:
-        statistics = [norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias]
+        statistics: list[Any] = [
+            norm.running_mean,
+            norm.running_var,
+            norm.eps,
+            norm.weight,
+            norm.bias,
+        ]
     elif follower and follower.target is nn.functional.batch_norm:  # timm's BatchNormAct2d
         given = [*follower.args[1:3], *map(follower.kwargs.get, ("eps", "weight", "bias"))]
         statistics = [

@@ -1,9 +1,9 @@
 """The one loop that takes tiles through any network."""
 
 import logging
-from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import partial
+from queue import SimpleQueue
 
 import numpy as np
 import torch
@@ -14,14 +14,17 @@ from wsitools.vision.blueprint import Blueprint
 from wsitools.vision.devices import choose_device, choose_precision, computing_in, use_threads
 from wsitools.vision.fusion import fuse
 from wsitools.vision.model import Model
-from wsitools.vision.stain import LIGHT, Stain
+from wsitools.vision.preprocessing import apply_stain, normalise, resize
+from wsitools.vision.stain import Stain
+from wsitools.vision.threads import map_ahead
 
-__all__ = ["Network", "choose_device", "normalise", "output_width", "restain", "use_threads"]
+__all__ = ["Network", "choose_device", "normalise", "output_width", "use_threads"]
 
 log = logging.getLogger(__name__)
 
 # Batches are sized in pixels: on CPU to stay in cache, on GPU to fill it.
-_BATCH_PIXELS = {"cpu": 8 * 224**2, "cuda": 256 * 224**2}
+_BATCH_PIXELS = {"cpu": 2 * 224**2, "cuda": 128 * 224**2}
+_GPU_STREAMS = 3  # one batch is copied while others are computed
 
 
 class Network:
@@ -48,70 +51,77 @@ class Network:
             self._model = model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         except torch.OutOfMemoryError as error:
             raise self._too_large() from error
+        self._idle_streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
+        for _ in range(_GPU_STREAMS if self.device.type == "cuda" else 0):
+            self._idle_streams.put(torch.cuda.Stream(self.device))
 
     def run(
         self, batches: Iterable[np.ndarray], stain: Stain | None = None
     ) -> Iterator[np.ndarray]:
-        """A float32 N×width array for each uint8 N×H×W×3 batch, of any N."""
-        matrix = torch.tensor(stain.matrix, dtype=torch.float32).to(self.device) if stain else None
-        on_gpu = self.device.type == "cuda"
-        started: deque[tuple[list[Tensor], torch.cuda.Event | None]] = deque()
-        for batch in batches:
-            parts = self._start(torch.from_numpy(np.require(batch, requirements="CW")), matrix)
-            event = torch.cuda.current_stream(self.device).record_event() if on_gpu else None
-            started.append((parts, event))
-            if len(started) > on_gpu:  # A GPU works on this batch while we hand over the last.
-                yield self._finish(*started.popleft())
-        while started:
-            yield self._finish(*started.popleft())
+        """A float32 N×width array for each uint8 N×H×W×3 batch, of any N.
 
-    def _start(self, tiles: Tensor, matrix: Tensor | None) -> list[Tensor]:
-        parts = [torch.empty(0, self.width)]
-        while len(tiles):
+        Each CPU thread takes whole batches. That scales better than sharing out each layer, and
+        the numbers do not depend on how many threads there are.
+        """
+        matrix = torch.tensor(stain.matrix, dtype=torch.float32).to(self.device) if stain else None
+        threads = torch.get_num_threads()
+        on_gpu = self.device.type == "cuda"
+        work = partial(self._on_stream if on_gpu else self._outputs, matrix=matrix)
+        try:
+            yield from map_ahead(
+                work, batches, _GPU_STREAMS if on_gpu else threads, partial(use_threads, 1)
+            )
+        finally:
+            use_threads(threads)
+
+    def _on_stream(self, batch: np.ndarray, matrix: Tensor | None) -> np.ndarray:
+        stream = self._idle_streams.get()
+        try:
+            stream.wait_stream(torch.cuda.default_stream(self.device))
+            with torch.cuda.stream(stream):
+                return self._outputs(batch, matrix)
+        finally:
+            self._idle_streams.put(stream)
+
+    def _outputs(self, batch: np.ndarray, matrix: Tensor | None) -> np.ndarray:
+        tiles = torch.from_numpy(np.require(batch, requirements=["C", "W"]))
+        outputs = np.empty((len(tiles), self.width), np.float32)
+        done = 0
+        while done < len(tiles):
+            part = tiles[done : done + self.batch_size]
             try:
-                parts.append(self._forward(tiles[: self.batch_size], matrix))
+                outputs[done : done + len(part)] = self._forward(part, matrix).numpy()
+                done += len(part)
             except torch.OutOfMemoryError as error:
-                if self.batch_size == 1:
+                if len(part) == 1:
                     raise self._too_large() from error
-                self.batch_size //= 2
+                self.batch_size = min(self.batch_size, len(part) // 2)
                 log.info("out of GPU memory: going on with %d tiles a batch", self.batch_size)
-            else:
-                tiles = tiles[len(parts[-1]) :]
-        return parts
+        if not np.isfinite(outputs).all():
+            overflows = self.dtype == torch.float16
+            remedy = "give --precision bfloat16 or float32" if overflows else "check its weights"
+            raise WsitoolsError(f"the network's output is not finite; {remedy}")
+        return outputs
 
     @torch.inference_mode()
     def _forward(self, tiles: Tensor, matrix: Tensor | None) -> Tensor:
         count = len(tiles)
         if self.device.type == "cuda":
             tiles = tiles.pin_memory().to(self.device, non_blocking=True).float()
-        pixels = _resize(tiles, self._blueprint).float()
+        elif count < self.batch_size:
+            # Kernels, and so roundings, vary with a batch's shape. On CPU ours never changes.
+            tiles = torch.cat([tiles, tiles.new_zeros(self.batch_size - count, *tiles.shape[1:])])
+        pixels = resize(tiles, self._blueprint).float()
         if matrix is not None:
-            pixels = restain(pixels, matrix)
-        if self.device.type == "cpu" and count < self.batch_size:
-            # Kernels, and so roundings, vary with the batch's shape. Ours never changes.
-            pixels = torch.cat(
-                [pixels, pixels.new_zeros(self.batch_size - count, *pixels.shape[1:])]
-            )
+            pixels = apply_stain(pixels, matrix)
         pixels = normalise(pixels, self._blueprint)
         with computing_in(self.dtype, self.device):
-            output = self._model(pixels)
-        if self._blueprint.classes:
-            output = output.softmax(1)
-        return output[:count].to("cpu", non_blocking=True)
-
-    def _finish(self, parts: list[Tensor], event: torch.cuda.Event | None) -> np.ndarray:
-        if event is not None:
-            event.synchronize()
-        output = np.concatenate([part.numpy() for part in parts])
-        if not np.isfinite(output).all():
-            halved = self.dtype == torch.float16
-            remedy = "give --precision bfloat16 or float32" if halved else "check its weights"
-            raise WsitoolsError(f"the network's output is not finite; {remedy}")
-        return output
+            outputs = self._model(pixels)
+        return (outputs.softmax(1) if self._blueprint.classes else outputs)[:count].cpu()
 
     def _too_large(self) -> WsitoolsError:
         return WsitoolsError(
-            f"the network does not fit in the memory of {self.device}; free it, or give --device cpu"
+            f"the network does not fit in {self.device}'s memory; free some, or give --device cpu"
         )
 
 
@@ -125,35 +135,3 @@ def output_width(model: Model, blueprint: Blueprint) -> int:
             f"({str(error).splitlines()[0]}); check its config.json"
         ) from error
     return width
-
-
-def _resize(tiles: Tensor, blueprint: Blueprint) -> Tensor:
-    """N×H×W×3, whole, to the network's side. The filters are Pillow's, as in training."""
-    side = (blueprint.side, blueprint.side)
-    if tiles.shape[1:3] == side:
-        return tiles
-    resized = nn.functional.interpolate(
-        tiles.permute(0, 3, 1, 2), side, mode=blueprint.interpolation, antialias=True
-    )
-    return resized.clamp_(0, 255).permute(0, 2, 3, 1).contiguous()
-
-
-def restain(pixels: Tensor, matrix: Tensor) -> Tensor:
-    """Applies a `Stain` to float N×H×W×3 pixels, from 0 to 255, which it overwrites."""
-    absorbed = pixels.add_(1).div_(LIGHT).log_() @ matrix
-    return absorbed.exp_().mul_(LIGHT).sub_(1).clamp_(0, 255)
-
-
-def normalise(pixels: Tensor, blueprint: Blueprint) -> Tensor:
-    """Float N×H×W×3 from 0 to 255, overwritten, to the network's N×3×H×W, channels last."""
-    scale, shift = _row_scaling(blueprint.mean, blueprint.std, pixels.shape[2], pixels.device)
-    return pixels.mul_(scale).add_(shift).permute(0, 3, 1, 2)
-
-
-@cache
-def _row_scaling(
-    mean: tuple[float, ...], std: tuple[float, ...], width: int, device: torch.device
-) -> Tensor:
-    """Spelled out for a whole row of pixels, since three numbers are too few to vectorise."""
-    scaling = torch.tensor(np.array([np.divide(1 / 255, std), -np.divide(mean, std)]))
-    return scaling[:, None].repeat(1, width, 1).to(device, torch.float32)

@@ -1,4 +1,4 @@
-"""Labelled patches on disk: `CLASS/patch.png`, or `CLASS/SLIDE/patch.png` where slides are known."""
+"""Labelled patches on disk: `CLASS/patch.png`, or `CLASS/SLIDE/patch.png` if slides are known."""
 
 import hashlib
 from collections.abc import Collection, Iterable

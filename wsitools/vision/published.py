@@ -86,6 +86,9 @@ CLASSIFIERS = {
     for name, architecture in [("kather100k", "resnet18"), ("kather100k-resnet50", "resnet50")]
 }
 
+# SHA-256 of the published weights whose features keep a cosine of 0.999 in bfloat16.
+TOLERANT_WEIGHTS = {"773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"}  # resnet50
+
 
 def by_hub_id(hub_id: str) -> Published:
     """A hub id gets the settings of its row, as it would by its short name."""

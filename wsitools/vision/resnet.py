@@ -63,6 +63,8 @@ class ResNet(nn.Module):
         self.bn1 = nn.BatchNorm2d(64)
         self.maxpool = nn.MaxPool2d(3, 2, 1)
         self.stages = [f"layer{stage + 1}" for stage in range(len(depths))]
+        # Rounding these layers' weights causes most of bfloat16's error.
+        self.delicate = ("conv1", "layer1.0.") if bottlenecks else ("conv1",)
         inputs = 64
         for stage, depth in enumerate(depths):
             outputs = (256 if bottlenecks else 64) << stage

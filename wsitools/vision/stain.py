@@ -13,8 +13,8 @@ _MAX_PIXELS = 100_000
 _MIN_PIXELS = 500
 _MIN_DEGREES_APART = 1.0
 # The customary target: haematoxylin and eosin as rows, and the 99th percentile of each.
-_TARGET_HUES = np.array([[0.5626, 0.7201, 0.4062], [0.2159, 0.8012, 0.5581]])
-_TARGET_AMOUNTS = np.array([1.9705, 1.0308])
+TYPICAL_HUES = np.array([[0.5626, 0.7201, 0.4062], [0.2159, 0.8012, 0.5581]])
+_TYPICAL_AMOUNTS = np.array([1.9705, 1.0308])
 _DENSITY = -np.log((np.arange(256) + 1) / LIGHT)
 
 
@@ -40,7 +40,7 @@ def estimate_macenko(tiles: np.ndarray) -> Stain:
     amounts = np.percentile(density @ unmix, 99, axis=0)
     if hues[0] @ hues[1] > np.cos(np.radians(_MIN_DEGREES_APART)) or amounts.min() <= 0:
         raise WsitoolsError("its colours are not those of two stains; use --stain none")
-    return Stain(unmix * (_TARGET_AMOUNTS / amounts) @ _TARGET_HUES)
+    return Stain(unmix * (_TYPICAL_AMOUNTS / amounts) @ TYPICAL_HUES)
 
 
 def _extreme_hues(density: np.ndarray) -> np.ndarray:

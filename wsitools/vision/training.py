@@ -3,11 +3,11 @@
 import logging
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,9 +20,11 @@ from wsitools.vision.catalog import NetworkFile
 from wsitools.vision.classifier_file import write_classifier
 from wsitools.vision.devices import choose_device, choose_precision, computing_in, use_threads
 from wsitools.vision.examples import Examples
-from wsitools.vision.inference import normalise, output_width
+from wsitools.vision.inference import output_width
 from wsitools.vision.model import Model, load_model
 from wsitools.vision.patches import Patch, fingerprints
+from wsitools.vision.preprocessing import normalise
+from wsitools.vision.threads import map_ahead
 
 log = logging.getLogger(__name__)
 
@@ -67,16 +69,16 @@ def train_classifier(
         encoder.blueprint, classes=tuple(sorted(counts)), size=plan.tile_size, mpp=plan.tile_mpp
     )
     use_threads(jobs)
+    cv2.setNumThreads(0)  # Each job draws its own batches.
     torch.manual_seed(int(generator(plan.seed, "classifier").integers(2**63)))
     model = _with_new_head(encoder, blueprint)
     trainer = _Trainer(model, blueprint, choose_device(device), precision)
-    with ThreadPoolExecutor(jobs) as pool:
-        draw = _batch_drawer(patches, blueprint, plan, pool)
-        steps = math.ceil(plan.epochs * len(patches) / plan.batch_size)
-        batches = (pool.submit(draw, step, step % _MOSAIC_EVERY == 0) for step in range(steps))
-        trainer.fit(_prefetched(batches, 2 * jobs), steps, plan)
-        settling = range(steps, steps + min(steps, _SETTLING_STEPS))
-        trainer.settle(_prefetched((pool.submit(draw, step, True) for step in settling), 2 * jobs))
+    draw = _batch_drawer(patches, blueprint, plan, jobs)
+    steps = math.ceil(plan.epochs * len(patches) / plan.batch_size)
+    batches = map_ahead(lambda step: draw(step, step % _MOSAIC_EVERY == 0), range(steps), jobs)
+    trainer.fit(batches, steps, plan)
+    settling = range(steps, steps + min(steps, _SETTLING_STEPS))
+    trainer.settle(map_ahead(lambda step: draw(step, True), settling, jobs))
     weights = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
     slides = sorted({patch.slide for patch in patches} - {""})
     training = {"encoder": encoder.name, **vars(plan), "patches": counts, "slides": slides}
@@ -93,12 +95,12 @@ def _with_new_head(encoder: NetworkFile, blueprint: Blueprint) -> Model:
 
 
 def _batch_drawer(
-    patches: Sequence[Patch], blueprint: Blueprint, plan: Plan, pool: ThreadPoolExecutor
+    patches: Sequence[Patch], blueprint: Blueprint, plan: Plan, jobs: int
 ) -> Callable[[int, bool], Batch]:
     """Reads every patch once first, so that a bad one stops the run now and not hours in."""
     with progress.task("reading patches", len(patches)) as advance:
         sides = []
-        for side in pool.map(lambda patch: min(patch.pixels().shape[:2]), patches):
+        for side in map_ahead(lambda patch: min(patch.pixels().shape[:2]), patches, jobs):
             sides.append(side)
             advance()
     zoom = blueprint.side * plan.patch_mpp / (blueprint.size * blueprint.mpp)
@@ -115,15 +117,6 @@ def _batch_drawer(
         return examples.batch(plan.batch_size, side, False, rng)
 
     return draw
-
-
-def _prefetched(futures: Iterable[Future[Batch]], ahead: int) -> Iterator[Batch]:
-    waiting: deque[Future[Batch]] = deque()
-    for future in futures:
-        waiting.append(future)
-        if len(waiting) > ahead:
-            yield waiting.popleft().result()
-    yield from (future.result() for future in waiting)
 
 
 class _Trainer:
