@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,15 @@ class Patient:
     """One for each slide that has tiles, with the stages that the method asked for."""
     values: np.ndarray | None = None
     """For CSV input: the patient's rows by `Cohort.columns`, with NaN in empty cells."""
+    fingerprints: frozenset[str] = frozenset()
+    """Texts that tell this patient's input when it comes again, under any file name."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.tables and (self.values is None or len(self.values) == 0)
 
     @property
     def tiles(self) -> int:
@@ -26,6 +36,20 @@ class Patient:
         parts = [table["features"] for table in self.tables]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def mean_values(self) -> np.ndarray:
+        """The mean of each column over the rows that have it, or NaN."""
+        assert self.values is not None
+        with np.errstate(invalid="ignore"):
+            return np.nansum(self.values, axis=0) / np.isfinite(self.values).sum(axis=0)
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """The mean and the variance of each feature over the patient's tiles."""
+        features = np.asarray(self.features(), dtype=np.float32)
+        mean = features.mean(axis=0, dtype=np.float64)
+        centred = features - mean.astype(np.float32)
+        return np.stack([mean, np.einsum("ij,ij->j", centred, centred) / len(features)])
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -33,8 +57,11 @@ class Cohort:
     settings: Settings
     """The device, the number of jobs, and where slides have moved to."""
     columns: Sequence[str] = ()
-    covariates: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Clinical columns as they were written, a cell for each patient."""
+    covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Clinical columns, not yet encoded, with an entry for each patient."""
 
     def __len__(self) -> int:
         return len(self.patients)
+
+    def mean_features(self) -> np.ndarray:
+        return np.stack([patient.moments[0] for patient in self.patients])

@@ -31,6 +31,9 @@ class Learner(ABC):
     patient must not depend on the others: `predict` builds a learner for each patient alone.
     """
 
+    score_kind = "score"
+    """What `score_tiles` gives: "attention", "score" (higher is riskier) or "selected"."""
+
     def __init__(self, cohort: Cohort, options: Options) -> None:
         self.cohort = cohort
         self.options = options

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NO_HEAD = ""
+"""Stands for the head of a method that gives risks itself."""
 PERCENTILES = (0, 0.1, 1, 5, 10, 25, 50, 75, 90, 95, 99, 99.9, 100)
 
 
@@ -36,6 +38,19 @@ class Options:
     # Tables
     dichotomize: bool = False
 
-    # Heads
+    # Heads; None is chosen by inner cross-validation
+    penalty: float | None = None
+    l1_ratio: float = 0.5
+    kernel: str = "rbf"
+    trees: int = 200
+    steps: int | None = None
 
     # Networks on pixels
+    sample: float = 0.05
+    min_sample: int = 32
+    max_sample: int = 500
+    tissues: tuple[str, ...] = ("TUM", "LYM", "STR", "MUC")
+    search_tissues: bool = False
+    areas: bool = True
+    weighting: bool = True
+    backbone: str | None = None

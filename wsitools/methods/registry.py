@@ -32,6 +32,7 @@ TRAINING = ("epochs", "learning_rate", "weight_decay", "batch_size", "early_stop
 _BAGS = (*TRAINING, "ensemble")
 _CLUSTERS = (*_BAGS, "clusters", "algorithm", "layers", "cluster_pool")
 _SCORES = (*_BAGS, "bag_size")
+_SCORES_DEFAULTS = {"epochs": 8}
 
 _PAPER_TRAINING = {"learning_rate": 1e-4, "weight_decay": 5e-4, "epochs": 100, "early_stop": 0.1}
 _ATTENTION_PAPER = {
@@ -44,7 +45,23 @@ _SCORES_PAPER = {
     **{"one_slide": True, "bag_size": 12_000, "ensemble": 1},
 }
 
-HEAD_OPTIONS: dict[str, tuple[str, ...]] = {}
+_PIXELS = (*TRAINING, "sample", "min_sample", "max_sample")
+_PIXEL_TRAINING = {"learning_rate": 1e-4, "weight_decay": 0.0, "epochs": 10, "batch_size": 64}
+_PIXELS_PAPER = {**_PIXEL_TRAINING, "min_sample": 0, "max_sample": 0}
+
+HEAD_OPTIONS: dict[str, tuple[str, ...]] = {
+    "ridge-cox": ("penalty",),
+    "lasso-cox": ("penalty",),
+    "enet-cox": ("penalty", "l1_ratio"),
+    "ssvm": ("penalty", "kernel"),
+    "rsf": ("trees",),
+    "gbrt": ("steps",),
+    "coxboost": ("steps",),
+    "weibull-aft": ("penalty",),
+    "loglogistic-aft": ("penalty",),
+    "boostci": ("steps",),
+    "mtlsa": ("penalty",),
+}
 """The fields of `Options` that each head uses."""
 
 METHODS: dict[str, Method] = {
@@ -57,6 +74,7 @@ METHODS: dict[str, Method] = {
     "deepdismisl": Method(
         "scoring:DeepDisMisl",
         options=(*_SCORES, "percentiles", "neighbours", "percentile_attention"),
+        defaults=_SCORES_DEFAULTS,
         paper=_SCORES_PAPER,
         scores_tiles=True,
     ),
@@ -71,13 +89,23 @@ METHODS: dict[str, Method] = {
     "meanfeature": Method("tabular:MeanFeature", feeds_head=True),
     "clinical": Method("tabular:Clinical", stages=(), feeds_head=True),
     "mesonet": Method(
-        "scoring:MesoNet", options=(*_SCORES, "top"), paper=_SCORES_PAPER, scores_tiles=True
+        "scoring:MesoNet",
+        options=(*_SCORES, "top"),
+        defaults=_SCORES_DEFAULTS,
+        paper=_SCORES_PAPER,
+        scores_tiles=True,
     ),
-    "meanpool": Method("scoring:MeanPool", options=_SCORES, paper=_SCORES_PAPER, scores_tiles=True),
+    "meanpool": Method(
+        "scoring:MeanPool",
+        options=_BAGS,
+        defaults=_SCORES_DEFAULTS,
+        paper=_SCORES_PAPER,
+        scores_tiles=True,
+    ),
     "maxpool": Method(
         "scoring:MaxPool",
         options=(*_SCORES, "top"),
-        defaults={"top": 1},
+        defaults={**_SCORES_DEFAULTS, "top": 1},
         paper=_SCORES_PAPER,
         scores_tiles=True,
     ),
@@ -90,7 +118,34 @@ METHODS: dict[str, Method] = {
     "deepmisl": Method(
         "attention:DeepMisl",
         options=_CLUSTERS,
+        defaults={"pool": "mean"},
         paper={**_ATTENTION_PAPER, "clusters": 6},
+        scores_tiles=True,
+    ),
+    "tissue-convsurv": Method(
+        "pixels.tissues:TissueConvSurv",
+        stages=("tile", "tissuemap"),
+        options=(*_PIXELS, "tissues", "search_tissues", "areas", "weighting"),
+        defaults=_PIXEL_TRAINING,
+        paper=_PIXELS_PAPER,
+        feeds_head=True,
+        scores_tiles=True,
+    ),
+    "deepconvsurv": Method(
+        "pixels.learner:DeepConvSurv",
+        stages=("tile",),
+        options=_PIXELS,
+        defaults=_PIXEL_TRAINING,
+        paper=_PIXELS_PAPER,
+        scores_tiles=True,
+    ),
+    "wsisa": Method(
+        "pixels.wsisa:Wsisa",
+        stages=("tile",),
+        options=(*_PIXELS, "clusters", "backbone"),
+        defaults=_PIXEL_TRAINING,
+        paper=_PIXELS_PAPER,
+        feeds_head=True,
         scores_tiles=True,
     ),
 }

@@ -1,0 +1,130 @@
+"""Slides and tile tables, gathered by patient and taken through the stages that a method needs."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from wsitools import progress
+from wsitools.cli.batch import distinct, each, settled
+from wsitools.cli.streams import Source
+from wsitools.cli.workers import Child, attempt
+from wsitools.files.names import FEATURE_FILE_SUFFIXES, barcode, default_patient, slide_name
+from wsitools.files.patients import PatientTable
+from wsitools.files.tables import Recipe, TileTable
+from wsitools.methods.cohort import Patient
+from wsitools.methods.sheet_rows import report_normal
+from wsitools.methods.spill import Spill
+from wsitools.seeds import generator
+from wsitools.slides.identity import slide_identity
+from wsitools.stages.pipeline import complete, is_complete, load
+from wsitools.stages.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Slide:
+    source: Source
+    name: str
+    opened: TileTable | Path | None
+    """None if it cannot be read, which has been reported."""
+
+
+def slides_by_patient(
+    found: Iterable[Source], table: PatientTable | None
+) -> dict[str, list[Slide]]:
+    """In order of name, less normal tissue. Nothing is computed yet."""
+    grouped, normal = defaultdict(list), []
+    for slide in sorted(map(_named, distinct(found)), key=lambda slide: slide.name):
+        if (code := barcode(slide.name)) and code.normal:
+            normal.append(slide.name)
+        else:
+            grouped[(table.patient_of if table else default_patient)(slide.name)].append(slide)
+    report_normal(normal)
+    return dict(sorted(grouped.items()))
+
+
+def _named(source: Source) -> Slide:
+    if isinstance(source, Path) and source.suffix.lower() in FEATURE_FILE_SUFFIXES:
+        return Slide(source, slide_name(source), source)  # Opening one reads all of it.
+    opened = next(iter(each([source], load)), None)
+    return Slide(
+        source, opened.name if isinstance(opened, TileTable) else slide_name(str(source)), opened
+    )
+
+
+@dataclass
+class PatientReader:
+    stages: Sequence[str]
+    settings: Settings
+    one_slide: bool
+    recipe: Recipe = field(default_factory=dict)
+    """For the stages that an input lacks, where `settings` are silent."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    check: Callable[[TileTable | Path], None] = lambda _: None
+    """Raises for an unfit input. It sees each one before the stages are run, and after."""
+    keeps_all: bool = False
+    """Whether the patients will all be held at once, so that their features may need the disk."""
+
+    def read(self, slides: Mapping[str, Sequence[Slide]]) -> Iterator[Patient]:
+        """A patient with a slide that fails is left out, since a part of a bag is another bag."""
+        spill = Spill() if self.keeps_all and "embed" in self.stages else None
+        with Child() as child, progress.task("patients", len(slides)) as advance:
+            for name, theirs in slides.items():
+                if patient := self._patient(name, theirs, partial(self._table, child, spill)):
+                    yield patient
+                elif len(theirs) > 1:
+                    log.warning("left out patient %s, one of whose slides failed", name)
+                advance()
+
+    def _patient(
+        self, name: str, slides: Sequence[Slide], table_of: Callable[[Slide], TileTable | None]
+    ) -> Patient | None:
+        order = range(len(slides))
+        if self.one_slide:
+            order = generator(self.settings.seed, "one slide", name).permutation(order).tolist()
+        tables: dict[str, TileTable] = {}
+        undrawn = set()
+        for slide in (slides[position] for position in order):
+            if self.one_slide and tables:
+                undrawn.add(attempt(_identity, slide.opened).value)
+            elif (table := table_of(slide)) is None:
+                return None
+            elif len(table):
+                tables.setdefault(table.identity, table)
+            else:
+                log.info("%s: no tiles", slide.source)
+        ordered = [tables[identity] for identity in sorted(tables)]
+        return Patient(name, ordered, fingerprints=frozenset({*tables, *undrawn} - {None}))
+
+    def _table(self, child: Child, spill: Spill | None, slide: Slide) -> TileTable | None:
+        def finished(_: Source) -> TileTable | None:
+            assert slide.opened is not None
+            opened = load(slide.opened)
+            self.check(opened)
+            held = opened.stages if isinstance(opened, TileTable) else ()
+            lacking = {s: self.recipe[s] for s in self.stages if s in self.recipe and s not in held}
+            settings = self.settings.following(lacking, self.origins)
+            if isinstance(opened, Path) or not is_complete(opened, self.stages, settings):
+                work = partial(complete, stages=self.stages, settings=settings)
+                outcome = child.attempt(work, slide.source)
+                if not settled(slide.source, outcome):
+                    return None
+                opened = outcome.value
+                self.check(opened)
+            assert isinstance(opened, TileTable)
+            for stage, column in (("embed", "features"), ("tissuemap", "tissue")):
+                if stage in self.stages:
+                    opened[column]  # Damage shows on first use, and should be this input's alone.
+            log.info("%s: %d tiles", slide.source, len(opened))
+            return spill.held(opened) if spill else opened
+
+        return None if slide.opened is None else next(iter(each([slide.source], finished)), None)
+
+
+def _identity(opened: TileTable | Path) -> str:
+    loaded = load(opened)
+    return slide_identity(loaded) if isinstance(loaded, Path) else loaded.identity

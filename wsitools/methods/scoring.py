@@ -1,0 +1,118 @@
+"""Networks that give each tile one score: DeepDisMISL (Li et al. 2022) and its baselines."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wsitools.methods.bags import Batch
+from wsitools.methods.networks import BagLearner, BagNetwork, StandardisedLinear
+from wsitools.methods.options import Options
+from wsitools.methods.percentiles import percentile_ranks
+
+Ranks = Callable[[np.ndarray], np.ndarray]
+"""From a column of bag sizes to the ranks, counted from the lowest score, that each bag gives."""
+
+
+class PercentileAttention(nn.Module):
+    """Weighs the percentiles against each other; the neighbours at one share its weight."""
+
+    def __init__(self, percentiles: int, neighbours: int) -> None:
+        super().__init__()
+        self.shape = percentiles, neighbours
+        self.logits = nn.Sequential(
+            nn.Linear(percentiles * neighbours, 32), nn.Tanh(), nn.Linear(32, percentiles)
+        )
+
+    def forward(self, scores: Tensor) -> Tensor:
+        weights = self.logits(scores).softmax(dim=1) * self.shape[0]
+        return (scores.unflatten(1, self.shape) * weights.unsqueeze(2)).flatten(1)
+
+
+class ScoringNetwork(BagNetwork):
+    """Scores the tiles, sums up each patient's scores, and turns the summary into a risk."""
+
+    direction: Tensor
+
+    def __init__(self, width: int, inputs: int) -> None:
+        super().__init__()
+        self.first = StandardisedLinear(width, 128)
+        self.second = nn.Linear(128, 1)
+        self.risk = nn.Sequential(
+            nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 1)
+        )
+        self.register_buffer("direction", torch.ones(()))
+
+    def score(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).squeeze(1)
+
+    def summary(self, batch: Batch) -> Tensor:
+        totals = batch.by_patient(self.score(batch.features), 0).sum(dim=1, keepdim=True)
+        return totals / batch.tensor(batch.sizes[:, None])
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.risk(self.summary(batch)).squeeze(1)
+
+    def finish(self, batches: Iterable[Batch]) -> None:
+        # Training leaves the sign of the score to chance. Report it so that higher is riskier.
+        summaries = torch.cat([self.summary(batch) for batch in batches])
+        risks = self.risk(summaries).squeeze(1)
+        self.direction.fill_(1 if (risks - risks.mean()) @ summaries.sum(dim=1) >= 0 else -1)
+
+    def tile_scores(self, batch: Batch) -> Tensor:
+        return self.score(batch.features) * self.direction
+
+
+class RankingNetwork(ScoringNetwork):
+    """Its summary is the scores at given ranks."""
+
+    keeps_every_tile = False
+
+    def __init__(self, width: int, ranks: Ranks, options: Options) -> None:
+        super().__init__(width, ranks(np.ones((1, 1), int)).shape[1])
+        self.ranks, self.bag_size = ranks, options.bag_size
+        if options.percentile_attention:
+            self.risk.insert(0, PercentileAttention(len(options.percentiles), options.neighbours))
+
+    def summary(self, batch: Batch) -> Tensor:
+        sizes = batch.sizes[:, None]
+        # Resampling a bag repeats or skips its tiles evenly on average, so stretch the ranks.
+        stretched = np.full_like(sizes, self.bag_size) if self.bag_size else sizes
+        ranks = self.ranks(stretched).clip(0, stretched - 1)
+        ranks = (2 * ranks + 1) * sizes // (2 * stretched)
+
+        # Only the chosen tiles need gradients. Where they are few, scoring them twice is cheaper.
+        few_chosen = torch.is_grad_enabled() and 2 * ranks.size < len(batch.features)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not few_chosen):
+            scores = self.score(batch.features)
+        order = batch.by_patient(scores.detach(), torch.inf).argsort(dim=1, stable=True)
+        chosen = order.gather(1, batch.tensor(ranks)) + batch.tensor(batch.starts()[:, None])
+        if few_chosen:
+            return self.score(batch.features[chosen.flatten()]).view_as(chosen)
+        return scores[chosen]
+
+
+class DeepDisMisl(BagLearner):
+    def build(self) -> BagNetwork:
+        return RankingNetwork(self.bags.width, self.ranks, self.options)
+
+    def ranks(self, sizes: np.ndarray) -> np.ndarray:
+        ranks = percentile_ranks(sizes, self.options.percentiles, self.options.neighbours)
+        return ranks.reshape(len(sizes), -1)
+
+
+class MesoNet(DeepDisMisl):
+    def ranks(self, sizes: np.ndarray) -> np.ndarray:
+        steps = np.arange(self.options.top)
+        return np.hstack([np.tile(steps, (len(sizes), 1)), sizes - 1 - steps])
+
+
+class MaxPool(DeepDisMisl):
+    def ranks(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes - 1 - np.arange(self.options.top)
+
+
+class MeanPool(BagLearner):
+    def build(self) -> BagNetwork:
+        return ScoringNetwork(self.bags.width, 1)
