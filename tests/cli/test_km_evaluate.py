@@ -125,6 +125,17 @@ def test_a_group_without_deaths_has_no_hazard_ratio(command):
     assert "do not bound the hazard ratio" in messages
 
 
+def test_a_category_without_deaths_is_not_the_reference(command):
+    rows = [
+        row | {"arm": "abc"[index % 3 if not row["event"] else 1 + index % 2]}
+        for index, row in enumerate(crossval(repeats=1))
+    ]
+    printed, _ = command("km", rows, "--column", "arm")
+    assert [(row["group"], bool(row["hazard_ratio"])) for row in printed] == [
+        *(("b", True), ("a", False), ("c", True))
+    ]
+
+
 def test_curves(command):
     rows, _ = command("km", TABLE, "--column", "marker", "--cut", 99, "--curves")
     # summary(survfit(y ~ 1, d), times = 5)

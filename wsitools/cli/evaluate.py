@@ -59,7 +59,8 @@ def run(
                     scored, with its paired interval and p-value
 
     Each figure is taken within folds and then averaged, as the risks of different models do not
-    compare. A patient counts once, however many slides or repeats they have.
+    compare. A patient counts once, however many slides or repeats they have. Intervals hold
+    the models fixed, so after crossval they are too narrow for a model near chance.
 
     Examples:
         wsitools evaluate risks.csv --plot methods.pdf

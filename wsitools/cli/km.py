@@ -73,7 +73,8 @@ def run(
 
     By default the groups are those of the column group, which the training median set. A patient
     counts once, in the group that most repeats gave them. With --cut, risks from several folds
-    are first ranked within each.
+    are first ranked within each. On out-of-fold groups the p-value runs low, because each fold's
+    model saw the other folds: confirm a marginal one on new patients.
 
     --cut optimal takes the cut that best separates survival, with a tenth of the patients or more
     on each side. logrank_p is then corrected for the search. The hazard ratio is still

@@ -105,6 +105,10 @@ def _by_category(rows: MethodRows, table: PatientTable, column: str) -> tuple[Me
             f"{column} has {len(names)} values ({examples(names)}), and at most {MAX_GROUPS} groups"
             " are compared; merge them, or choose another --column"
         )
+    # No ratio can be taken to a group without deaths.
+    with_deaths = {value for value, died in zip(values, rows.outcomes.event, strict=True) if died}
+    reference = min(names, key=lambda name: name not in with_deaths)
+    names.sort(key=lambda name: name != reference)
     return rows, Strata(names, np.array([names.index(value) for value in values]))
 
 

@@ -9,6 +9,10 @@ class Endpoint(NamedTuple):
     """One column, or two with a comma between: the time of death and of last follow-up."""
     status: str
 
+    @property
+    def columns(self) -> list[str]:
+        return [*self.time.split(","), self.status]
+
 
 VAGUE = ("sample", "sample_id", "id")
 """These may name a slide or a row, not a patient."""
@@ -29,6 +33,7 @@ ENDPOINTS = (
     Endpoint("time", "vital_status"),
     Endpoint("time", "status"),
 )
+OUTCOME = tuple(name for endpoint in ENDPOINTS for name in endpoint.columns)
 
 _GDC_PREFIX = re.compile(r"^(?:cases|demographic|diagnoses)\.")
 _SEPARATORS = re.compile(r"[\s_.#]+")
@@ -39,7 +44,5 @@ def loose(name: str) -> str:
     return _SEPARATORS.sub("", _GDC_PREFIX.sub("", name.casefold()))
 
 
-FAMILIAR = frozenset(
-    map(loose, (*PATIENT, *SLIDE, "risk", *(name for pair in ENDPOINTS for name in pair)))
-)
-"""Names that tell a header from the title rows above it."""
+FAMILIAR = frozenset(map(loose, (*PATIENT, *SLIDE, *OUTCOME, "risk")))
+"""Names of identifiers and outcomes, which tell a header from the title rows above it."""

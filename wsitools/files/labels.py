@@ -10,7 +10,7 @@ import numpy as np
 
 from wsitools.errors import WsitoolsError
 from wsitools.files.cells import flag
-from wsitools.files.headers import ENDPOINTS, loose
+from wsitools.files.headers import ENDPOINTS, Endpoint, loose
 from wsitools.files.patients import PatientTable, row_patients
 from wsitools.files.sheets import Sheet, examples, read_sheet
 from wsitools.survival.outcomes import Outcomes
@@ -128,15 +128,11 @@ def _endpoint(sheet: Sheet, columns: LabelColumns) -> tuple[str, str]:
     time, status = columns.time, columns.event or columns.censored
     if time and status:
         return time, status
-    present = [
-        pair for pair in ENDPOINTS if all(name in sheet for name in ",".join(pair).split(","))
-    ]
-    for pair in present:
-        same_time = sorted(map(loose, (time or pair.time).split(",")))
-        if same_time == sorted(map(loose, pair.time.split(","))) and (
-            loose(status or pair.status) == loose(pair.status)
-        ):
-            return pair
+    for usual in ENDPOINTS:
+        asked = Endpoint(time or usual.time, status or usual.status)
+        is_usual = set(map(loose, asked.columns)) == set(map(loose, usual.columns))
+        if is_usual and all(name in sheet for name in usual.columns):
+            return usual
     if (time or "time" in sheet) and (status or "event" in sheet):
         return time or "time", status or "event"
     if time or "time" in sheet:

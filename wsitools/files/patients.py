@@ -28,15 +28,15 @@ def row_patients(sheet: Sheet, patient_column: str | None = None) -> list[str]:
     if column is None:
         if sheet.first_of(headers.SLIDE) is None:
             raise sheet.lacks("column 'patient'", "name it so, or give --patient-col")
-        return list(map(default_patient, _row_slides(sheet)))
+        return list(map(default_patient, row_slides(sheet)))
     names = sheet.names(column)
     if patient_column is None and column in headers.VAGUE:
-        rows = zip(names, _row_slides(sheet), strict=True)
+        rows = zip(names, row_slides(sheet), strict=True)
         names = [slide if barcode(slide) else name for name, slide in rows]
     return list(map(default_patient, names))
 
 
-def _row_slides(sheet: Sheet) -> list[str]:
+def row_slides(sheet: Sheet) -> list[str]:
     column = sheet.first_of(headers.SLIDE)
     cells = sheet.names(column) if column else [""] * len(sheet)
     return [cell and slide_name(cell.replace("\\", "/")) for cell in cells]
@@ -134,7 +134,7 @@ class PatientTable:
     @cached_property
     def _slides(self) -> tuple[dict[str, set[str]], "_Spellings"]:
         slides = defaultdict(set)
-        for slide, patient in zip(_row_slides(self.sheet), self._row_patients, strict=True):
+        for slide, patient in zip(row_slides(self.sheet), self._row_patients, strict=True):
             if slide and patient:
                 slides[slide].add(patient)
         return slides, _Spellings(slides)
@@ -149,6 +149,37 @@ class _Spellings:
     def find(self, name: str) -> str:
         alike = self._alike.get(name.casefold(), [])
         return alike[0] if len(alike) == 1 else name
+
+
+def tumour_patients(
+    sheet: Sheet, table: PatientTable | None, patient_column: str | None = None
+) -> list[str]:
+    """The patient of each row of features or risks, as `table` names them.
+
+    It is '' for a row that names nobody, and for normal tissue, of which it warns.
+    """
+    # --patient-col describes the clinical table, whose names may be of another kind.
+    own_names = "patient" in sheet and table is not None and table.sheet is not sheet
+    if own_names or (patient_column or "") not in sheet:
+        patient_column = None
+    patients, slides = row_patients(sheet, patient_column), row_slides(sheet)
+    if table is not None:
+        # The sheet's own patient may be no more than the name of a slide.
+        patients = [
+            table.listed_patient(slide)
+            or (table.spelling(name) if table.rows_of(name) else table.patient_of(name))
+            for name, slide in zip(patients, slides, strict=True)
+        ]
+    column = patient_column or sheet.first_of(headers.PATIENT)
+    samples = slides if any(slides) or column is None else sheet.names(column)
+    normal = {name for name in samples if (code := barcode(name)) and code.normal}
+    report_normal(sorted(normal))
+    return ["" if name in normal else own for name, own in zip(samples, patients, strict=True)]
+
+
+def report_normal(slides: Sequence[str]) -> None:
+    if slides:
+        log.warning("left out %d slides of normal tissue: %s", len(slides), examples(slides))
 
 
 def read_patients(path: Path, patient_column: str | None = None) -> PatientTable:

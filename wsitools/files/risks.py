@@ -14,8 +14,7 @@ from wsitools.errors import WsitoolsError
 from wsitools.files import headers
 from wsitools.files.cells import flag
 from wsitools.files.labels import LabelColumns, Labels
-from wsitools.files.names import barcode, slide_name
-from wsitools.files.patients import PatientTable, row_patients
+from wsitools.files.patients import PatientTable, tumour_patients
 from wsitools.files.sheets import STANDARD_INPUT, Sheet, examples
 from wsitools.survival.outcomes import Outcomes
 from wsitools.survival.predictions import Fold, Predictions
@@ -129,37 +128,15 @@ def natural_order(name: str) -> list[str]:
 
 
 def _own_labels(sheet: Sheet, columns: LabelColumns) -> Labels:
-    names = (name for pair in headers.ENDPOINTS for name in pair)
-    if not (columns.time or sheet.first_of(names)):
+    if not (columns.time or sheet.first_of(headers.OUTCOME)):
         raise sheet.lacks("time and event", "give them with --labels TABLE")
     return Labels(sheet, columns)
 
 
 def _patients(sheet: Sheet, labels: Labels, patient_column: str | None) -> list[str]:
-    """Each row's patient as the labels name them, or '' for a slide of normal tissue."""
     if len(sheet) == 0:
         raise WsitoolsError(f"{sheet.name} has a header but no rows; check the step that wrote it")
-    if labels.sheet is sheet:
-        patients = row_patients(sheet, patient_column)
-    else:
-        # --patient-col describes the label table, which may have a different kind of name.
-        named = None if sheet.first_of(("patient", "slide")) else patient_column
-        patients = [
-            labels.spelling(name) if labels.rows_of(name) else labels.patient_of(name)
-            for name in row_patients(sheet, named if named and named in sheet else None)
-        ]
-    column = sheet.first_of(headers.SLIDE + headers.PATIENT)
-    normal = set()
-    for row, slide in enumerate(sheet.names(column) if column else []):
-        if (code := barcode(slide)) and code.normal:
-            normal.add(slide)
-            patients[row] = ""
-        elif column in headers.SLIDE and labels.sheet is not sheet:
-            patients[row] = labels.listed_patient(slide_name(slide)) or patients[row]
-    if normal:
-        log.warning(
-            "left out %d slides of normal tissue: %s", len(normal), examples(sorted(normal))
-        )
+    patients = tumour_patients(sheet, labels, patient_column)
     if not any(patients):
         raise WsitoolsError(
             f"{sheet.name} names no patient with a tumour; check its column 'patient'"

@@ -17,7 +17,7 @@ from wsitools.survival.strata import HIGH, LOW, Comparison, HazardRatio
 MAX_PANELS = 24
 _CURVES_INCHES, _ROW_INCHES, _LINE_INCHES = 2.1, 0.15, 0.125
 _LINE_STYLES = ("solid", "dashed", "dotted", "dashdot")
-_MOST_BANDS = 4
+_FEW_GROUPS, _LEGEND_ROWS, _LEGEND_INCHES = 4, 14, 1.2
 _LABEL_WIDTH, _TITLE_WIDTH, _NOTE_WIDTH = 16, 38, 54
 
 
@@ -33,10 +33,12 @@ def plot_km(
     across = min(len(comparisons), 2 if len(comparisons) <= 4 else 3)
     down = math.ceil(len(comparisons) / across)
     notes = [_notes(comparison, adjusted_for) for comparison in comparisons]
-    table = _ROW_INCHES * max(len(comparison.groups) for comparison in comparisons)
+    groups = max(len(comparison.groups) for comparison in comparisons)
+    table = _ROW_INCHES * groups
+    width = COLUMN_INCHES + _LEGEND_INCHES * _legend_columns_beside(groups)
     height = _CURVES_INCHES + table + _LINE_INCHES * max(map(len, notes)) + 1.1
     end = max(group.curve.time[-1] for each in comparisons for group in each.groups) or 1.0
-    with saved_figure(path, COLUMN_INCHES * across, height * down) as figure:
+    with saved_figure(path, width * across, height * down) as figure:
         grid = figure.add_gridspec(2 * down, across, height_ratios=[_CURVES_INCHES, table] * down)
         for index, comparison in enumerate(comparisons):
             row, column = divmod(index, across)
@@ -63,7 +65,7 @@ def _draw_curves(axes: Axes, comparison: Comparison, end: float, time_unit: str 
         lines += axes.step(time, np.append(1, curve.survival), where="post", c=colour, ls=style)
         marks = curve.censored > 0
         axes.plot(curve.time[marks], curve.survival[marks], "|", c=colour, ms=3.5, mew=0.5)
-        if len(comparison.groups) <= _MOST_BANDS:
+        if len(comparison.groups) <= _FEW_GROUPS:
             _draw_band(axes, curve, colour)
     axes.set_xticks(_ticks(end, time_unit))
     axes.set(xlim=(-0.05 * end, 1.03 * end), ylim=(0, 1.03), ylabel="Survival probability")
@@ -71,10 +73,17 @@ def _draw_curves(axes: Axes, comparison: Comparison, end: float, time_unit: str 
     labels = [
         f"{_short(group.name)} ({group.events}/{group.patients})" for group in comparison.groups
     ]
+    beside = _legend_columns_beside(len(lines))
     axes.legend(
-        lines, labels, title="Deaths/patients", title_fontsize=7, alignment="left", loc="best",
-        handlelength=1.4, labelspacing=0.25, ncols=math.ceil(len(lines) / 14),
+        lines, labels, title="Deaths/patients", title_fontsize=7, alignment="left",
+        loc="upper left" if beside else "best", bbox_to_anchor=(1, 1) if beside else None,
+        handlelength=1.6, labelspacing=0.25, ncols=max(beside, 1),
     )  # fmt: skip
+
+
+def _legend_columns_beside(groups: int) -> int:
+    """0 where the legend fits among the curves."""
+    return 0 if groups <= _FEW_GROUPS else math.ceil(groups / _LEGEND_ROWS)
 
 
 def _ticks(end: float, time_unit: str | None) -> list[float]:
@@ -129,7 +138,7 @@ def _notes(comparison: Comparison, adjusted_for: Sequence[str]) -> list[str]:
             f"quantile {cut:.2f} within folds" if comparison.strata.within_folds else f"{cut:.6g}"
         )
         notes.append(f"Cut at {where}" + (", chosen on these patients" if searched else ""))
-    for group in others if len(others) < _MOST_BANDS else []:
+    for group in others if len(others) < _FEW_GROUPS else []:
         pair = f"{_short(group.name)} vs {_short(reference.name)}"
         notes.append(f"HR, {pair}: {_ratio_text(group.hazard_ratio)}")
         if adjusted_for:

@@ -125,16 +125,18 @@ def _hazard_ratios(
         return [HazardRatio()]
     fit = fit_cox(x, outcomes)
     variances = np.diag(np.linalg.inv(fit.information))
-    ratios = [HazardRatio(1.0)]
+    ratios, unbounded = [HazardRatio(1.0)], []
     for name, beta, variance in zip(names[1:], fit.coefficients, variances, strict=False):
         if 0 < variance < _UNBOUNDED**2:
             error = math.sqrt(variance)
             bounds = np.exp([beta, beta - Z_95 * error, beta + Z_95 * error]).tolist()
             ratios.append(HazardRatio(*bounds, math.erfc(abs(beta) / error / math.sqrt(2))))
         else:
-            log.warning(
-                "%s: the data do not bound the %s of %s to %s, as when a group has no deaths",
-                *(method, kind, name, names[0]),
-            )
+            unbounded.append(name)
             ratios.append(HazardRatio())
+    if unbounded:
+        log.warning(
+            "%s: the data do not bound the %s to %s of %s, as when a group has no deaths",
+            *(method, kind, names[0], ", ".join(unbounded)),
+        )
     return ratios
