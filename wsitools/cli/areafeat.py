@@ -34,9 +34,10 @@ def _measure(source: Source, asked: Settings, extended: bool) -> _Measured:
         tiling = asked.with_defaults("tile").given("tile")
         require_area_grid(tiling["size"], tiling["mpp"])
     table = complete(loaded, ["tissuemap"], asked)
-    features = area_features(table)
+    foreign_mpp = asked.force_mpp or asked.assume_mpp
+    features = area_features(table, foreign_mpp)
     if extended:
-        features |= extended_features(table, asked.force_mpp or asked.assume_mpp)
+        features |= extended_features(table, foreign_mpp)
     return _Measured(table.name, features, table.recipe)
 
 

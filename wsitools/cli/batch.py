@@ -2,9 +2,8 @@
 
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -16,10 +15,7 @@ from wsitools.cli.workers import Child, Outcome, Work, attempt, on_cluster
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.atomic import Busy
 from wsitools.files.names import slide_name
-from wsitools.files.tables import TileTable
-from wsitools.slides.identity import slide_identity
-from wsitools.stages.pipeline import complete, is_complete, load
-from wsitools.stages.settings import Settings
+from wsitools.stages.pipeline import identity_of
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -74,30 +70,6 @@ def each(inputs: Iterable[S], work: Callable[[S], T]) -> list[T]:
     return [outcome.value for source, outcome in outcomes if settled(source, outcome)]
 
 
-def each_table(
-    inputs: Iterable[Source], stages: Collection[str], settings: Settings
-) -> Iterator[tuple[Source, TileTable]]:
-    """The table of every input that does not fail. Slides are read in a child process."""
-    compute = partial(complete, stages=stages, settings=settings)
-    with Child() as child:
-        for source in distinct(inputs):
-            outcome = attempt(load, source)
-            table = outcome.value
-            if not outcome.error and isinstance(table, TileTable):
-                outcome = attempt(partial(is_complete, stages=stages, settings=settings), table)
-            if not outcome.error:
-                outcome = (
-                    Outcome(table) if outcome.value is True else child.attempt(compute, source)
-                )
-            if settled(source, outcome):
-                yield source, outcome.value
-
-
-def _identity(path: Path) -> str:
-    loaded = load(path)
-    return slide_identity(loaded) if isinstance(loaded, Path) else loaded.identity
-
-
 def distinct(inputs: Iterable[Source]) -> Iterator[Source]:
     """Inputs less repeats. Another slide under a name already seen is a failure."""
     first: dict[str, Path] = {}
@@ -106,7 +78,7 @@ def distinct(inputs: Iterable[Source]) -> Iterator[Source]:
             yield source
             continue
         earlier = first[slide_name(source)]
-        before, now = attempt(_identity, earlier), attempt(_identity, source)
+        before, now = attempt(identity_of, earlier), attempt(identity_of, source)
         if before.error or now.error:  # An unreadable file claims no name.
             first[slide_name(source)] = earlier if now.error else source
             yield source

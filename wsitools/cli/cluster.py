@@ -2,13 +2,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from wsitools.cli import console
 from wsitools.cli.batch import BatchOptions, run_batch
-from wsitools.cli.options import EmbedOptions, Inputs, RunOptions, TileOptions, settings
+from wsitools.cli.options import (
+    Algorithm,
+    Clusters,
+    EmbedOptions,
+    Inputs,
+    RunOptions,
+    TileOptions,
+    settings,
+)
 from wsitools.cli.streams import Source, output_folder, print_path
 from wsitools.cli.table_output import TableOutput, into_folder, on_one_input, print_table
 from wsitools.errors import WsitoolsError
@@ -21,28 +29,13 @@ from wsitools.stages.recipes import contradiction
 from wsitools.stages.settings import Settings
 from wsitools.stages.store import complete_into, save
 
-_MAX_CLUSTERS = 1000
-
 
 def run(
     *,
     inputs: Inputs = None,
     target: TableOutput,
-    k: Annotated[
-        int | None,
-        typer.Option(
-            "-k",
-            metavar="N",
-            min=1,
-            max=_MAX_CLUSTERS,
-            help="Clusters a patient.",
-            show_default="10",
-        ),
-    ] = None,
-    algorithm: Annotated[
-        Literal["kmeans", "spectral"] | None,
-        typer.Option(help="How to cluster.", show_default="kmeans"),
-    ] = None,
+    k: Clusters = None,
+    algorithm: Algorithm = None,
     patients: Annotated[
         Path | None,
         typer.Option(metavar="TABLE", help="A table with the columns slide and patient."),

@@ -62,7 +62,7 @@ class _Program(_Group):
         return load_command(cmd_name) if cmd_name in self.commands else None
 
     def shell_complete(self, ctx: Any, incomplete: str) -> Any:
-        listed = _Group(name=self.name, commands=self.commands, params=self.params)
+        listed = _Group(name=self.name, commands=dict(self.commands), params=self.params)
         return listed.shell_complete(ctx.__class__(listed), incomplete)
 
 

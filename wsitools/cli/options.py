@@ -53,6 +53,14 @@ Output = Annotated[
         "-o", "--output", metavar="FILE", help="Write here, whole or not at all.", readable=False
     ),
 ]
+Clusters = Annotated[
+    int | None,
+    typer.Option("-k", metavar="N", min=1, max=1000, help="Clusters a patient.", show_default="10"),
+]
+Algorithm = Annotated[
+    Literal["kmeans", "spectral"] | None,
+    typer.Option(help="How to cluster.", show_default="kmeans"),
+]
 
 
 @dataclass(frozen=True)

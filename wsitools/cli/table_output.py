@@ -87,8 +87,8 @@ def write_stage(
     elif batch.shard or batch.scheduler:
         raise UsageError("--shard and --scheduler need an output folder: -o DIR/")
     else:
-        work = partial(_into_file, file=target.file, stage=stage, settings=settings)
-        on_one_input(work, inputs, target)
+        into_file = partial(_into_file, file=target.file, stage=stage, settings=settings)
+        on_one_input(into_file, inputs, target)
 
 
 def _into_file(source: Source, file: Path | None, stage: str, settings: Settings) -> None:

@@ -41,7 +41,7 @@ class AreaMaps(NamedTuple):
     """Closed."""
 
 
-def require_area_grid(size: int, mpp: float) -> None:
+def require_area_grid(size: float, mpp: float) -> None:
     if abs(size * mpp / STEP_MICRONS - 1) > _STEP_TOLERANCE:
         raise WsitoolsError(
             f"areas are defined on tiles {STEP_MICRONS:g} µm wide, not {size * mpp:g} µm; "
@@ -127,10 +127,15 @@ def area_maps(table: TileTable) -> AreaMaps:
     )
 
 
-def area_features(table: TileTable) -> dict[str, float]:
-    """By name, in the order of `AREA_FEATURES`. All NaN for a slide without tissue."""
+def area_features(table: TileTable, foreign_mpp: float | None = None) -> dict[str, float]:
+    """By name, in the order of `AREA_FEATURES`. All NaN for a slide without tissue.
+
+    `foreign_mpp` is the resolution of the slide, if known, where another program wrote the table.
+    """
     if not len(table):
         return dict.fromkeys(AREA_FEATURES, math.nan)
+    if foreign_mpp and table.slide is None and len(table) > 1:
+        require_area_grid(grid_cells(table)[1], foreign_mpp)
     maps = area_maps(table)
     inside, around = int(maps.lymphocytes_inside.sum()), int(maps.lymphocytes_around.sum())
     ratio = (around + 1) / (inside + 1)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from wsitools.seeds import generator
 from wsitools.stages.kmeans import kmeans, largest_first
 from wsitools.stages.recipes import difference
 
-DEFAULT_CLUSTERING = {"k": 10, "algorithm": "kmeans", "seed": 0}
+DEFAULT_CLUSTERING: dict[str, Any] = {"k": 10, "algorithm": "kmeans", "seed": 0}
 MAX_SPECTRAL_TILES = 50_000
 _SPECTRAL_NEIGHBOURS = 10
 

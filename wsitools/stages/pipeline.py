@@ -8,6 +8,7 @@ from wsitools.errors import WsitoolsError
 from wsitools.files.names import FEATURE_FILE_SUFFIXES, TABLE_SUFFIXES
 from wsitools.files.npz import ZIP_MAGIC
 from wsitools.files.tables import TileTable, read_table
+from wsitools.slides.identity import slide_identity
 from wsitools.slides.resolution import chosen_mpp
 from wsitools.stages.embed import embed
 from wsitools.stages.pixels import locate_slide
@@ -40,6 +41,11 @@ def load(source: Input) -> TileTable | Path:
 
         return read_feature_file(source)
     return read_table(source)
+
+
+def identity_of(source: Input) -> str:
+    loaded = load(source)
+    return slide_identity(loaded) if isinstance(loaded, Path) else loaded.identity
 
 
 def conflicts(

@@ -19,6 +19,7 @@ from wsitools.stages.recipes import contradiction
 from wsitools.stages.settings import DEFAULTS, Settings
 
 _UPSTREAM = {"cluster": ("embed",), "score": ("embed",)}
+_BY_PATIENT = ("cluster", "score")  # These change when the patient gains a slide.
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def save(table: TileTable, output: Path, stages: Collection[str], force: bool) -
     `stages` are those to be written; `force` lets them replace ones made with other settings.
     """
     with atomic_write(output) as stream:
-        held = _held(output, table.identity, table.slide and table.slide.path, force)
+        held = _held(output, table.identity, _slide_path(table), force)
         write_table(stream, _merged(held, table, stages, force, output) if held else table)
 
 
@@ -82,8 +83,7 @@ class _Update:
             if self.held and _has_resolution(self.held, settings, output):
                 self.start = _relocated(self.held, source)
         else:
-            path = source.slide and source.slide.path
-            self.held = _held(output, source.identity, path, settings.force)
+            self.held = _held(output, source.identity, _slide_path(source), settings.force)
             if not settings.force:
                 complete(source, set(stages) & set(source.stages), settings)  # Only checks.
             if self.held:
@@ -94,6 +94,10 @@ class _Update:
 
     def is_done(self) -> bool:
         return self.start is self.held and is_complete(self.held, self._stages, self.settings)
+
+
+def _slide_path(table: TileTable) -> str | None:
+    return table.slide.path if table.slide else None
 
 
 def _other_settings(output: Path, how: str) -> WsitoolsError:
@@ -161,7 +165,7 @@ def _same_stage(one: TileTable, other: TileTable, stage: str) -> bool:
         and _tiling_difference(one, other) is None
         and _stage_difference(one, other, stage) is None
         and all(_stage_difference(one, other, s) is None for s in _UPSTREAM.get(stage, ()))
-        and (stage != "cluster" or one.details.get(stage) == other.details.get(stage))
+        and (stage not in _BY_PATIENT or one.details.get(stage) == other.details.get(stage))
     )
 
 
