@@ -22,7 +22,7 @@ SPARSE_LYMPHOCYTE_REGIONS = """
 """
 
 
-def sort_patches(data: Path, out: Path) -> None:
+def sort_patches(data: Path, out: Path, with_sparse: bool = False) -> None:
     with (
         (data / "patches/kather2016.csv").open(newline="") as table,
         zipfile.ZipFile(data / "patches/kather2016.zip") as archive,
@@ -30,9 +30,8 @@ def sort_patches(data: Path, out: Path) -> None:
         for row in csv.DictReader(table):
             if row["class"] == "COMPLEX" and row["region"] in STROMA_REGIONS.split():
                 row["class"] = "STR"
-            if row["class"] == "LYM" and row["region"] in SPARSE_LYMPHOCYTE_REGIONS.split():
-                continue
-            if row["class"] not in ("", "COMPLEX"):
+            sparse = row["class"] == "LYM" and row["region"] in SPARSE_LYMPHOCYTE_REGIONS.split()
+            if row["class"] not in ("", "COMPLEX") and (with_sparse or not sparse):
                 path = out / row["class"] / row["slide"] / Path(row["file"]).name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(archive.read(row["file"]))

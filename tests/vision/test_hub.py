@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from wsitools.vision import catalog
+
 CONFIG = {
     "architecture": "resnet18",
     "input_size": [3, 224, 224],
@@ -74,10 +76,26 @@ def test_downloads_once_quietly_and_without_telemetry(hub):
 def test_a_gated_model_says_how_to_get_it(hub):
     message = hub.find("find_encoder('uni')").stderr.splitlines()[-1]
     assert "huggingface.co/MahmoodLab/UNI" in message
-    assert "HF_TOKEN" in message and "--encoder uni=FOLDER" in message
+    assert "HF_TOKEN" in message and "--encoder uni=PATH" in message
 
 
 def test_offline_never_falls_back(hub):
     message = hub.find("find_classifier('kather100k')", HF_HUB_OFFLINE="1").stderr.splitlines()[-1]
-    assert "not in the cache" in message and "--classifier kather100k=FOLDER" in message
+    assert "not in the cache" in message and "--classifier kather100k=PATH" in message
     assert not hub.agents
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "side"),
+    [
+        ("resnet18", "timm/resnet18.a1_in1k", 224),
+        ("vit_base_patch16_384.augreg_in1k", "timm/vit_base_patch16_384.augreg_in1k", 384),
+        ("xception", "xception", 299),
+    ],
+)
+def test_timm_names_are_fetched_from_where_timm_says(name, source, side, monkeypatch):
+    monkeypatch.setattr(catalog.hub, "from_hub", lambda hub_id, names: hub_id)
+    monkeypatch.setattr(catalog.hub, "from_url", lambda url: url)
+    found = catalog.find_encoder.__wrapped__(name)
+    assert source in found.path
+    assert (found.name, found.blueprint.side) == (name, side)

@@ -75,7 +75,7 @@ def test_uni_needs_its_row(timm_model, save_folder, tiles):
     folder = save_folder(model.state_dict(), config, "pytorch_model.bin")
     expected = plain(model, tiles, 224, IMAGENET_MEAN, IMAGENET_STD)
     assert_same(ours(find_encoder(f"uni={folder}"), tiles), expected)
-    with pytest.raises(WsitoolsError, match=r"have no place.*NAME=FOLDER"):
+    with pytest.raises(WsitoolsError, match=r"have no place.*NAME=PATH"):
         find_encoder(str(folder)).load()
 
 

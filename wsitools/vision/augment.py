@@ -25,7 +25,7 @@ def view(
     angle = rng.uniform(0, 360) if rng.random() < 0.5 else 90 * rng.integers(4)
     scale = zoom * fine * np.exp(rng.uniform(-0.25, 0.25))
     turn = cv2.getRotationMatrix2D((0, 0), float(angle), scale)[:, :2]
-    turn = turn * [rng.choice([-1, 1]), 1] * np.exp(rng.uniform(-0.08, 0.08, 2))
+    turn = turn * [rng.choice([-1, 1]), 1] * np.exp(rng.uniform(-0.15, 0.15, 2))
     pivot = np.array([width, height]) * rng.uniform(0.42, 0.58, 2)
     matrix = np.column_stack([turn, np.multiply(centre, fine) - turn @ pivot])
     image = cv2.warpAffine(patch, matrix, (side * fine,) * 2, borderMode=cv2.BORDER_REFLECT_101)
@@ -33,6 +33,10 @@ def view(
 
 
 def _rescan(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if rng.random() < 0.35:  # A thicker section has solid nuclei, and few bright gaps.
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(rng.choice([3, 5])),) * 2)
+        filled, share = cv2.morphologyEx(image, cv2.MORPH_OPEN, disc), rng.uniform(0.6, 1)
+        image = cv2.addWeighted(filled, share, image, 1 - share, 0)
     focus = rng.random()
     if focus < 0.25:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.8))

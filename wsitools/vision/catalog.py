@@ -100,7 +100,7 @@ def _find(name: str, role: str, builtin: str, table: dict[str, Published]) -> Ne
         if equals:
             path = Path(place).expanduser().absolute()
             return _assemble(short, f"{short}={path}", row, partial(_on_disk, path))
-        return _download(short, row, f"--{role} {short}=FOLDER")
+        return _download(short, row, f"--{role} {short}=PATH")
     path = Path(name).expanduser().absolute()
     if name and path.is_dir():
         return _assemble(path.resolve().name, str(path), Published(""), partial(_on_disk, path))
@@ -127,7 +127,7 @@ def _download(name: str, row: Published, local_form: str) -> NetworkFile:
     try:
         fetch = partial(hub.from_hub, row.source) if "/" in row.source else _by_timm(row.source)
         return _assemble(name, name, row, fetch)
-    except WsitoolsError as error:
+    except hub.Unavailable as error:
         raise WsitoolsError(
             f"{name}: {error}; you can download it on another machine and give {local_form}"
         ) from error
@@ -179,7 +179,7 @@ def _timm_config(name: str) -> dict:
 
 def _by_timm(name: str) -> Callable[[Sequence[str]], Path]:
     pretrained = _timm_config(name)["pretrained_cfg"]
-    if not pretrained["hf_hub_id"]:
+    if not pretrained.get("hf_hub_id"):
         return lambda names: hub.from_url(pretrained["url"])
-    file = pretrained["hf_hub_filename"]
+    file = pretrained.get("hf_hub_filename")
     return lambda names: hub.from_hub(pretrained["hf_hub_id"], [file] if file else names)

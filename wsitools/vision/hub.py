@@ -12,6 +12,10 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 
+class Unavailable(WsitoolsError):
+    """A download failed. The caller knows how to give a local copy instead."""
+
+
 def from_hub(hub_id: str, names: Sequence[str]) -> Path:
     """The first of these files that `owner/name[@revision]` has."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
@@ -38,7 +42,7 @@ def from_hub(hub_id: str, names: Sequence[str]) -> Path:
         cause = "it is not in the cache, and the hub is out of reach or refuses it"
     except Exception as error:  # The HTTP library, and so its errors, differ between versions.
         cause = _first_line(error)
-    raise WsitoolsError(f"cannot get https://huggingface.co/{repository} ({cause})")
+    raise Unavailable(f"cannot get https://huggingface.co/{repository} ({cause})")
 
 
 def from_url(url: str) -> Path:
@@ -52,7 +56,7 @@ def from_url(url: str) -> Path:
             path.parent.mkdir(parents=True, exist_ok=True)
             torch.hub.download_url_to_file(url, str(path), digest[1] if digest else None, False)
         except (OSError, RuntimeError) as error:
-            raise WsitoolsError(f"cannot get {url} ({_first_line(error)})") from error
+            raise Unavailable(f"cannot get {url} ({_first_line(error)})") from error
     return path
 
 

@@ -60,7 +60,7 @@ def load_model(file: "NetworkFile") -> Model:
         cause = " ".join(str(error).split())[:200]
         raise WsitoolsError(
             f"{file.name}: its weights and settings do not fit {file.blueprint.architecture} "
-            f"({cause}); for a copy of a listed model give NAME=FOLDER, else check its config.json"
+            f"({cause}); for a copy of a listed model give NAME=PATH, else check its config.json"
         ) from error
     return model.eval()
 
