@@ -17,8 +17,9 @@ from wsitools.slides.synthetic_cohort import SyntheticPatient, synthetic_cohort
 from wsitools.slides.synthetic_svs import write_svs
 from wsitools.slides.synthetic_textures import TISSUES
 
-PATIENTS = 32
-_TILES, _NEW_PATIENT_TILES = (7, 5), (24, 16)
+PATIENTS = 36
+# Columns and rows of tiles. Most slides are small, to be quick; the new patient's is large.
+_SMALL, _LARGE, _LARGE_EVERY = (8, 5), (20, 13), 10
 _PATCHES_A_CLASS = 6
 
 _SCRIPT_START = """\
@@ -48,9 +49,9 @@ _STEPS = {
     ],
     "Train DeepAttnMISL, give a new patient a risk, and see where it looked.": [
         "wsitools train bags/ --labels clinical.csv --method deepattnmisl -o model.npz",
-        "wsitools tissuemap new/demo-new.svs | wsitools predict model.npz --tiles new/",
-        "wsitools plot new/demo-new.npz --show slide,tissue,areas,score -o figures/heatmap.png",
-        "wsitools plot new/demo-new.npz --show cluster --gallery -o figures/gallery.png",
+        "wsitools tissuemap new/synthetic.svs | wsitools predict model.npz --tiles new/",
+        "wsitools plot new/synthetic.npz --show slide,tissue,areas,score -o figures/heatmap.png",
+        "wsitools plot new/synthetic.npz --show cluster --gallery -o figures/gallery.png",
     ],
 }
 
@@ -85,7 +86,7 @@ def run(
     print(
         f"# Drawing {PATIENTS} synthetic slides, with simulated survival, in {folder}", flush=True
     )
-    _draw(folder, cohort, SyntheticPatient("demo-new", 0.5, seed))
+    _draw(folder, cohort, SyntheticPatient("synthetic", 0.6, seed))
     for purpose, commands in _STEPS.items():
         print(f"\n# {purpose}")
         for command in commands:
@@ -124,10 +125,11 @@ def _start_folder(folder: Path, files: dict[str, bytes]) -> None:
 
 def _draw(folder: Path, cohort: list[SyntheticPatient], new: SyntheticPatient) -> None:
     with progress.task("slides", len(cohort) + 1) as advance:
-        for patient in cohort:
-            write_svs(folder / "slides" / f"{patient.name}.svs", patient.section(*_TILES), 0.5)
+        for number, patient in enumerate(cohort, 1):
+            tiles = _SMALL if number % _LARGE_EVERY else _LARGE
+            write_svs(folder / "slides" / f"{patient.name}.svs", patient.section(*tiles), 0.5)
             advance()
-        write_svs(folder / "new" / f"{new.name}.svs", new.section(*_NEW_PATIENT_TILES), 0.5)
+        write_svs(folder / "new" / f"{new.name}.svs", new.section(*_LARGE), 0.5)
     for tissue in TISSUES:
         for number in range(_PATCHES_A_CLASS):
             _, png = cv2.imencode(".png", draw_tissue([[tissue]], seed=number)[..., ::-1])

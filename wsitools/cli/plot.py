@@ -1,7 +1,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -11,6 +10,8 @@ import typer
 from wsitools.cli import console
 from wsitools.cli.batch import BatchOptions, distinct, each, run_batch
 from wsitools.cli.options import (
+    Algorithm,
+    Clusters,
     EmbedOptions,
     Inputs,
     RunOptions,
@@ -19,6 +20,7 @@ from wsitools.cli.options import (
     settings,
 )
 from wsitools.cli.streams import binary_output, output_folder, print_path, refuse_terminal, sources
+from wsitools.cli.table_output import TableOutput, on_one_input
 from wsitools.errors import UsageError
 from wsitools.stages.pipeline import load
 
@@ -59,15 +61,9 @@ def run(
     ] = None,
     opacity: Annotated[
         float, typer.Option(metavar="F", min=0, max=1, help="Of the colours over the slide.")
-    ] = 0.8,
-    k: Annotated[
-        int | None,
-        typer.Option("-k", metavar="N", min=1, max=200, help="Clusters.", show_default="10"),
-    ] = None,
-    algorithm: Annotated[
-        Literal["kmeans", "spectral"] | None,
-        typer.Option(help="How to cluster.", show_default="kmeans"),
-    ] = None,
+    ] = 0.7,
+    k: Clusters = None,
+    algorithm: Algorithm = None,
     tissue: TissueOptions,
     embedding: EmbedOptions,
     tiling: TileOptions,
@@ -99,7 +95,8 @@ def run(
         wsitools plot bags/demo-0[12].npz --show tissue --format geojson -o qupath/
     """
     folder = output_folder(output)
-    file = None if folder or output in (None, "-", "/dev/stdout") else Path(str(output))
+    target = TableOutput(output)
+    file = None if folder else target.file
     suffix = _suffix(file, file_format)
     views = _views(show, gallery, suffix)
     if not folder:
@@ -123,11 +120,8 @@ def run(
         for _, path in run_batch(inputs, partial(request.draw_into, folder, suffix), batch, folder):
             print_path(path)
         return
-    found = list(islice(sources(inputs), 2))
-    if len(found) > 1:
-        raise UsageError("several inputs need an output folder: -o DIR/")
     with _destination(file, suffix) as path:
-        each(found, partial(request.draw, path))
+        on_one_input(partial(request.draw, path), inputs, target)
 
 
 def _suffix(file: Path | None, file_format: str | None) -> str:

@@ -41,7 +41,6 @@ class Backdrop:
     """Level-0 pixels to one of the picture's."""
     rgb: np.ndarray
     """White where the slide is not at hand."""
-    has_slide: bool = False
     mask: np.ndarray | None = None
 
     def painted(self, layer: Layer, opacity: float) -> np.ndarray:
@@ -109,4 +108,4 @@ def read_backdrop(table: TileTable, scale: float, settings: Settings, with_mask:
         mask = slide_mask(slide, table.slide.mpp, settings.jobs)[0] if with_mask else None
     if mask is not None:
         mask = (cv2.resize(mask.view(np.uint8) * 255, size) > 127).view(np.uint8)
-    return Backdrop(table, scale, cv2.resize(rgb, size), True, mask)
+    return Backdrop(table, scale, cv2.resize(rgb, size), mask)

@@ -8,8 +8,8 @@ from wsitools.errors import WsitoolsError
 MAX_CELLS = 50_000_000
 
 Ring = list[tuple[int, int]]
-# Clockwise on the screen, so that a walk along a tile's top, right, bottom and left has it to the
-# right: each step as x, y, and the corner of the tile from which it starts.
+_Edge = tuple[int, ...]  # its piece, the x and y of its start, and its heading
+# A tile's top, right, bottom and left edges, clockwise: each one's x, y step and starting corner.
 _STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 _STARTS = ((0, 0), (1, 0), (1, 1), (0, 1))
 
@@ -38,7 +38,7 @@ def _lines(starts: np.ndarray, side: float) -> tuple[list[int], np.ndarray, np.n
 
 def _trace(covered: np.ndarray) -> list[list[Ring]]:
     count, labels = cv2.connectedComponents(np.pad(covered, 1), connectivity=4)
-    edges: dict[tuple[int, int, int, int], None] = {}
+    edges: dict[_Edge, None] = {}
     for heading, ((dx, dy), (left, top)) in enumerate(zip(_STEPS, _STARTS, strict=True)):
         outside = np.roll(labels, (dx, -dy), (0, 1)) == 0
         rows, columns = np.nonzero((labels > 0) & outside)
@@ -53,7 +53,7 @@ def _trace(covered: np.ndarray) -> list[list[Ring]]:
     return polygons[1:]
 
 
-def _walk(first: tuple[int, int, int, int], edges: dict[tuple[int, int, int, int], None]) -> Ring:
+def _walk(first: _Edge, edges: dict[_Edge, None]) -> Ring:
     """Follow one ring, using up its edges."""
     piece, x, y, heading = first
     ring = []

@@ -78,7 +78,7 @@ def _entries(view: str, layer: Layer, backdrop: Backdrop, opacity: float) -> lis
             entries.append(Patch(label=label, facecolor="none", edgecolor=colour))
         else:
             entries.append(Patch(label=label, facecolor=colour, alpha=opacity))
-    if view == "mask" and backdrop.mask is not None:
+    if view == "mask" and backdrop.mask is not None and backdrop.mask.any():
         entries.append(Line2D([], [], color=MASK_COLOUR, label="Tissue mask"))
     return entries or [Patch(label="No tiles to show", visible=False)]
 

@@ -13,13 +13,14 @@ from matplotlib.figure import SubFigure
 
 from wsitools.errors import WsitoolsError
 from wsitools.files.tables import TileTable
-from wsitools.methods.options import PERCENTILES, Options
+from wsitools.methods.options import PERCENTILES
 from wsitools.methods.percentiles import percentile_ranks
 from wsitools.plots import style
 from wsitools.plots.layers import score_kind
 from wsitools.plots.palette import number, tissue_key
 
 _PANELS_A_ROW = 5
+_NEIGHBOURS = 5
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def percentiles_of(table: TileTable) -> list[float]:
 
 
 def percentile_name(percentile: float) -> str:
-    return {0: "Lowest", 100: "Highest"}.get(percentile, f"Percentile {percentile:g}")
+    return {0.0: "Lowest", 100.0: "Highest"}.get(percentile, f"Percentile {percentile:g}")
 
 
 def rows_at_percentiles(
@@ -60,7 +61,7 @@ def scored_slide(table: TileTable | Path) -> ScoredSlide:
     notes = table.details.get("score", {})
     if score_kind(table) != "score" or "risk" not in notes:
         raise WsitoolsError(
-            "has no tile scores with a risk; run 'wsitools predict --tiles' with a deepdismisl model"
+            "has no tile scores with a risk; run 'wsitools predict --tiles' with deepdismisl"
         )
     return ScoredSlide(
         table.name,
@@ -90,7 +91,7 @@ def plot_percentiles(path: Path, slides: Sequence[ScoredSlide]) -> None:
         scores.append(pooled[rows_at_percentiles(pooled, percentiles, 1)[:, 0]])
         if not unclassified:
             classes = np.concatenate([s.tissues for s in own if s.tissues is not None])
-            tissues.append(classes[rows_at_percentiles(pooled, percentiles, Options.neighbours)])
+            tissues.append(classes[rows_at_percentiles(pooled, percentiles, _NEIGHBOURS)])
     risks = np.array([own[0].risk for own in patients])
 
     heights = [0.5 + 1.25 * math.ceil(len(percentiles) / _PANELS_A_ROW)] + [2.3] * bool(tissues)
@@ -160,5 +161,5 @@ def _make_up(axes: Axes, percentiles: Sequence[float], tissues: np.ndarray) -> N
         bottom += shares
     axes.set_xticks(places, [f"{percentile:g}" for percentile in percentiles])
     axes.set(xlabel="Percentile of the tile score", ylabel="Tiles (%)", ylim=(0, 100), xmargin=0.01)
-    axes.set_title(f"Tissue of each patient's {Options.neighbours} tiles nearest each percentile")
+    axes.set_title(f"Tissue of each patient's {_NEIGHBOURS} tiles nearest each percentile")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), reverse=True, handlelength=0.9)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wsitools.errors import WsitoolsError
 from wsitools.files.tables import TileTable
@@ -22,7 +23,7 @@ class Request:
     """With none, the furthest that each input has got."""
     gallery: bool
     opacity: float
-    clustering: dict[str, object]
+    clustering: dict[str, Any]
     """Those of `cluster`'s options that were given."""
     settings: Settings
 
@@ -58,5 +59,5 @@ class Request:
             raise WsitoolsError(f"was clustered with {how}; leave the option out, or cluster again")
         if "cluster" in table:
             return table
-        recipe: dict = DEFAULT_CLUSTERING | {"seed": self.settings.seed} | self.clustering
+        recipe: dict[str, Any] = DEFAULT_CLUSTERING | {"seed": self.settings.seed} | self.clustering
         return cluster([complete(table, ["embed"], self.settings)], **recipe)[0]

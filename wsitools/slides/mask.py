@@ -121,10 +121,10 @@ def _strokes(plain: np.ndarray, likely: np.ndarray, mpp: float) -> np.ndarray:
 
 def _small_holes(mask: np.ndarray, mpp: float) -> np.ndarray:
     _, labels, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
-    small = stats[:, cv2.CC_STAT_AREA] * mpp**2 < _LARGEST_HOLE
+    small: np.ndarray = stats[:, cv2.CC_STAT_AREA] * mpp**2 < _LARGEST_HOLE
     for edge in (labels[0], labels[-1], labels[:, 0], labels[:, -1]):
-        small[edge] = False
-    return small.take(labels)
+        small[np.asarray(edge, int)] = False
+    return small.take(np.asarray(labels, int))
 
 
 def _pieces(mask: np.ndarray, holding: np.ndarray, share: float, smallest: float = 0) -> np.ndarray:
@@ -132,7 +132,7 @@ def _pieces(mask: np.ndarray, holding: np.ndarray, share: float, smallest: float
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     area = np.bincount(labels[mask], minlength=count)
     held = np.bincount(labels[holding & mask], minlength=count)
-    return ((area >= smallest) & (held > share * area)).take(labels)
+    return ((area >= smallest) & (held > share * area)).take(np.asarray(labels, int))
 
 
 def _window(microns: float, mpp: float) -> tuple[int, int]:

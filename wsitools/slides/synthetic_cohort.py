@@ -9,8 +9,8 @@ from wsitools.seeds import generator
 from wsitools.slides.synthetic import CELL_MICRONS, draw_tissue
 
 _CELLS_A_TILE = 14
-_HAZARD_SLOPE = 7.0
-_FOLLOW_UP_MONTHS = (48, 96)
+_LOG_TIME_RANGE = 3.5  # from the mildest patient to the most severe
+_FOLLOW_UP_MONTHS = (36, 84)
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,10 @@ class SyntheticPatient:
         def within(centre: complex, radius: float) -> np.ndarray:
             return np.abs((x - centre.real) * columns / rows + 1j * (y - centre.imag)) < radius
 
-        depth = y - 0.1 * x**2
-        names = np.array(["NORM", "STR", "MUS", "ADI"])[np.digitize(depth, (-0.35, 0.05, 0.55))]
-        centre, radius = complex(random.uniform(-0.15, 0.15), -0.4), 0.35 + 0.7 * self.severity
+        depth = y - random.uniform(-0.1, 0.3) * x**2
+        layers = random.uniform((-0.5, 0, 0.4), (-0.15, 0.2, 0.7))
+        names = np.array(["NORM", "STR", "MUS", "ADI"])[np.digitize(depth, layers)]
+        centre, radius = complex(random.uniform(-0.3, 0.3), -0.3), 0.3 + 0.65 * self.severity
         names[within(centre, radius + 0.2)] = "STR"
         names[within(centre, radius)] = "TUM"
 
@@ -47,7 +48,8 @@ class SyntheticPatient:
         for degrees in (25, 150, 70, 110)[: 1 + round(3 * (1 - self.severity))]:
             names[within(spot(degrees, radius + 0.22), 0.27 - 0.1 * self.severity)] = "LYM"
         for tissue, degrees in (("LYM", 45), ("MUC", 140), ("DEB", 280)):
-            names[within(spot(degrees, 0.45 * radius), 0.2 * radius)] = tissue
+            pool = min(random.uniform(0.08, 0.2), 0.25 * radius)
+            names[within(spot(degrees, 0.45 * radius), pool)] = tissue
         names[np.abs(x) ** 3 + np.abs(y) ** 3 > 0.93**3] = "BACK"
         return names
 
@@ -66,7 +68,7 @@ class SyntheticPatient:
     def clinical_row(self) -> dict[str, object]:
         """Months of follow-up, and covariates of which only the stage says anything."""
         random = generator(self.seed, "survival", self.name)
-        death = 30 * random.exponential() ** 0.5 * np.exp(_HAZARD_SLOPE / 2 * (0.5 - self.severity))
+        death = 40 * random.exponential() ** 0.5 * np.exp(_LOG_TIME_RANGE * (0.5 - self.severity))
         last_visit = random.uniform(*_FOLLOW_UP_MONTHS)
         stage = np.digitize(self.severity + random.normal(0, 0.3), (0.2, 0.5, 0.8))
         return {

@@ -46,7 +46,8 @@ class _Canvas:
         nearest = np.full((SIDE, SIDE), np.inf, np.float32)
         second = nearest.copy()
         for centre in centres:
-            x, y = np.float32((np.arange(SIDE) - centre[:, None] + SIDE / 2) % SIDE - SIDE / 2)
+            offsets = (np.arange(SIDE) - centre[:, None] + SIDE / 2) % SIDE - SIDE / 2
+            x, y = offsets.astype(np.float32)
             distance = x**2 + y[:, None] ** 2
             second = np.minimum(second, np.maximum(nearest, distance))
             nearest = np.minimum(nearest, distance)
@@ -87,8 +88,8 @@ class _Canvas:
 
     def warp(self, distance: float, wavelength: float) -> None:
         y, x = np.mgrid[:SIDE, :SIDE]
-        maps = [np.float32(axis + distance * self.noise(wavelength)) for axis in (x, y)]
-        self.rgb = cv2.remap(self.rgb, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+        x, y = ((axis + distance * self.noise(wavelength)).astype(np.float32) for axis in (x, y))
+        self.rgb = cv2.remap(self.rgb, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
 
 def _fat(canvas: _Canvas) -> None:
@@ -146,12 +147,12 @@ def _mucosa(canvas: _Canvas) -> None:
 
 def _stroma(canvas: _Canvas) -> None:
     canvas.paint((215, 150, 188), 0.9 + 0.1 * canvas.noise(6))
-    canvas.paint((185, 100, 155), 0.3 + 0.3 * canvas.noise(14, 3.5))
-    canvas.paint((242, 228, 238), (canvas.noise(13, 6) + 0.4 * canvas.noise(60) - 0.6) * 0.8)
-    nuclei = canvas.points(38, 0.7)
-    angles = canvas.random.normal(0, 35, len(nuclei))
+    canvas.paint((185, 100, 155), 0.3 + 0.3 * canvas.noise(10, 3.5))
+    canvas.paint((242, 228, 238), (canvas.noise(10, 6) + 0.4 * canvas.noise(60) - 0.1) * 0.8)
+    nuclei = canvas.points(42, 0.7)
+    angles = canvas.random.normal(0, 60, len(nuclei))
     canvas.ovals((150, 100, 165), (85, 45, 115), (17, 8), nuclei, angles, grain=0.25)
-    canvas.ovals((85, 45, 115), (55, 28, 85), (9, 8), canvas.points(60, 1))
+    canvas.ovals((85, 45, 115), (55, 28, 85), (9, 8), canvas.points(45, 1))
     canvas.warp(12, 110)
     canvas.warp(2, 22)
 
