@@ -47,7 +47,7 @@ def as_roff(name: str, content: Page, others: list[str]) -> str:
     summary = content.summary[0].lower() + content.summary[1:].rstrip(".")
     lines = [
         f'.TH {name.upper()} 1 "" "wsitools {__version__}" "wsitools manual"',
-        ".nh\n.ad l",
+        ".nr HY 0\n.nh\n.ds AD l\n.ad l",
         f".SH NAME\n{_escaped(name)} \\- {_prose(summary)}",
         f".SH SYNOPSIS\n{_escaped(content.usage)}",
     ]
