@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import cv2
@@ -43,7 +44,7 @@ def scored(table, scores, kind="score", model="one", **details):
 
 
 def saved(table, name="a.npz"):
-    with open(name, "wb") as stream:
+    with Path(name).open("wb") as stream:
         write_table(stream, table)
     return name
 
@@ -98,8 +99,7 @@ def test_the_scale_bar_has_the_length_that_it_states(bounded):
 
 def test_geojson_counts_from_the_corner_of_the_scanned_area(bounded):
     assert plot(saved(bounded), "--show", "tissue", "-o", "a.geojson") == 0
-    with open("a.geojson") as stream:
-        features = json.load(stream)["features"]
+    features = json.loads(Path("a.geojson").read_text())["features"]
     shapes = {f["properties"]["classification"]["name"]: f["geometry"] for f in features}
     assert set(shapes) == {"Tumour", "Stroma", "Lymphocytes"}
     [[outer, hole]] = shapes["Tumour"]["coordinates"]
@@ -137,8 +137,16 @@ def test_galleries_show_the_tiles_that_they_name(table):
     attended = scored(clustered, 0.2 + 0.6 * clustered["cluster"], "attention")
     assert plot(saved(attended), "--gallery", "-o", "a.svg") == 0
     labels = [text for text in texts("a.svg") if text.startswith(("Cluster", "attention"))]
-    assert labels == ["Cluster 1", "attention 0.800", "Cluster 0", "attention 0.200"]
+    assert labels == ["Cluster 1", "attention 0.8", "Cluster 0", "attention 0.2"]
     assert {"TUM", "STR"} <= set(texts("a.svg"))
+
+
+def test_a_table_is_clustered_if_need_be(table):
+    features = np.eye(len(TISSUES))[table["tissue"]]
+    embedded = table.with_stage("embed", {"features": features}, {})
+    assert plot(saved(embedded), "--show", "cluster", "-k", 3, "-o", "a.svg") == 0
+    labels = [text for text in texts("a.svg") if text.startswith("Cluster")]
+    assert labels == ["Cluster 0 (42%)", "Cluster 1 (42%)", "Cluster 2 (16%)"]
 
 
 def test_percentiles_pool_a_patients_slides(table):

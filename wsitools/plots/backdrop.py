@@ -18,7 +18,7 @@ from wsitools.stages.pixels import locate_slide
 from wsitools.stages.settings import Settings
 from wsitools.stages.tile import slide_mask
 
-MASK_COLOUR = style.GREEN
+MASK_COLOUR = style.BLACK
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Backdrop:
         picture[borders] = (1 - strength) * picture[borders] + strength * _bytes(style.BLUE)
         if self.mask is not None:
             outlines, _ = cv2.findContours(self.mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-            cv2.drawContours(picture, outlines, -1, _bytes(MASK_COLOUR).tolist(), 2, cv2.LINE_AA)
+            cv2.drawContours(picture, outlines, -1, _bytes(MASK_COLOUR).tolist(), 2)
         return picture
 
     def _rows(self, corners: np.ndarray) -> np.ndarray:

@@ -54,15 +54,23 @@ def _tissue_groups(table: TileTable, seed: int) -> tuple[str, list[Group]]:
     return "Tiles of each tissue class, drawn at random", groups
 
 
+def _attends_to_clusters(table: TileTable) -> bool:
+    """Not so where attention is by tile, or the model made clusters of its own."""
+    if "cluster" not in table or "score" not in table or score_kind(table) != "attention":
+        return False
+    _, first, own = np.unique(table["cluster"], return_index=True, return_inverse=True)
+    return np.array_equal(table["score"][first][own], table["score"])
+
+
 def _cluster_groups(table: TileTable, seed: int) -> tuple[str, list[Group]]:
-    attends = "score" in table and score_kind(table) == "attention"
+    attends = _attends_to_clusters(table)
     groups, attention = [], []
     for code, name, colour in cluster_key(table):
         members = np.flatnonzero(table["cluster"] == code)
         note = _counted(table, members)
         attention.append(table["score"][members].mean() if attends else 0)
         if attends:
-            note += f"\nattention {attention[-1]:.3f}"
+            note += f"\nattention {number(attention[-1])}"
         rows = _central(table, members) if "features" in table else _sample(table, members, seed)
         groups.append(Group(name, note, colour, rows))
     title = (
@@ -87,7 +95,7 @@ def _score_groups(table: TileTable, seed: int) -> tuple[str, list[Group]]:
             for name, colour, chosen in parts
             if len(members := np.flatnonzero(chosen))
         ]
-    if kind == "attention" and "cluster" in table:
+    if _attends_to_clusters(table):
         return _cluster_groups(table, seed)
     if not used.any():
         return "", []

@@ -61,5 +61,6 @@ def page(path: Path, heading: str, width: float, height: float) -> Iterator[Page
 
 
 def shortened(text: str, inches: float) -> str:
+    text = text.encode(errors="replace").decode()  # A file's name need not be valid UTF-8.
     letters = int(inches * _LETTERS_AN_INCH)
     return text if len(text) <= letters else text[: letters - 1] + "…"

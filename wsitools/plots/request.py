@@ -55,9 +55,11 @@ class Request:
             table = complete(table, ["tissuemap"], self.settings)
         if "cluster" not in views:
             return table
+        if "cluster" not in table:
+            recipe: dict[str, Any] = DEFAULT_CLUSTERING | {"seed": self.settings.seed}
+            return cluster([complete(table, ["embed"], self.settings)], **recipe | self.clustering)[
+                0
+            ]
         if how := contradiction(table.recipe.get("cluster", {}), self.clustering):
             raise WsitoolsError(f"was clustered with {how}; leave the option out, or cluster again")
-        if "cluster" in table:
-            return table
-        recipe: dict[str, Any] = DEFAULT_CLUSTERING | {"seed": self.settings.seed} | self.clustering
-        return cluster([complete(table, ["embed"], self.settings)], **recipe)[0]
+        return table

@@ -21,7 +21,7 @@ _THINNEST_TISSUE = 40.0
 _THINNEST_STROKE = 70.0
 _INK_RIM = 30.0
 _LARGEST_HOLE = 300.0**2
-_SMALLEST_PIECE = 80.0**2
+_LEAST_STAINED_AREA = 50.0**2
 
 
 class _Density(NamedTuple):
@@ -45,8 +45,8 @@ def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     crowded = cv2.blur(marked.view(np.uint8) * 255, _window(_FAT_CELL, mpp)) > 20
     tissue = _close(marked & crowded, _FAT_CELL, mpp)
     tissue = _open((tissue | _small_holes(tissue, mpp)) & ~ink, _THINNEST_TISSUE, mpp)
-    smallest = min(_SMALLEST_PIECE / mpp**2, tissue.size / 2)
-    return _pieces(tissue, holding=clear, share=0.02, smallest=smallest)
+    least = min(_LEAST_STAINED_AREA / mpp**2, tissue.size / 10)
+    return _pieces(tissue, holding=clear, share=0.02, least=least)
 
 
 def _density(rgb: np.ndarray) -> _Density:
@@ -127,12 +127,12 @@ def _small_holes(mask: np.ndarray, mpp: float) -> np.ndarray:
     return small.take(np.asarray(labels, int))
 
 
-def _pieces(mask: np.ndarray, holding: np.ndarray, share: float, smallest: float = 0) -> np.ndarray:
-    """The connected pieces of `mask` of which more than `share` lies in `holding`."""
+def _pieces(mask: np.ndarray, holding: np.ndarray, share: float, least: float = 0) -> np.ndarray:
+    """The connected pieces of `mask` of which over `share`, and `least` pixels, is `holding`."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     area = np.bincount(labels[mask], minlength=count)
     held = np.bincount(labels[holding & mask], minlength=count)
-    return ((area >= smallest) & (held > share * area)).take(np.asarray(labels, int))
+    return (held > np.maximum(share * area, least)).take(np.asarray(labels, int))
 
 
 def _window(microns: float, mpp: float) -> tuple[int, int]:
@@ -150,4 +150,6 @@ def _open(mask: np.ndarray, microns: float, mpp: float) -> np.ndarray:
 
 
 def _close(mask: np.ndarray, microns: float, mpp: float) -> np.ndarray:
-    return _morph(mask, cv2.MORPH_CLOSE, microns, mpp)
+    margin = _window(microns, mpp)[0]  # Without one, tissue near the border would spread to it.
+    closed = _morph(np.pad(mask, margin), cv2.MORPH_CLOSE, microns, mpp)
+    return closed[margin:-margin, margin:-margin]
