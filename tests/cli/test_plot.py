@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from matplotlib.colors import to_rgb
 from PIL import Image
 from scipy.stats import spearmanr
@@ -95,6 +96,18 @@ def test_the_scale_bar_has_the_length_that_it_states(bounded):
     bar = cv2.connectedComponentsWithStats(black)[2][1:, cv2.CC_STAT_WIDTH].max()
     three_tiles = where("map.png", style.VERMILION).sum(axis=1).max()
     assert bar / three_tiles == pytest.approx(microns / 336, rel=0.02)
+
+
+def test_a_large_slide_is_drawn_from_a_coarse_level(table):
+    with tifffile.TiffWriter("large.svs") as tiff:
+        for shape, colour in (((512, 10240, 3), (0, 255, 0)), ((128, 2560, 3), (255, 0, 0))):
+            pixels, about = np.full(shape, colour, np.uint8), "Aperio\n|MPP = 0.5"
+            tiff.write(
+                pixels, tile=(256, 256), compression="jpeg", description=about, metadata=None
+            )
+    assert plot("large.svs", "--min-tissue", 0, "--show", "slide", "-o", "a.png") == 0
+    assert where("a.png", "#FF0000").sum() > 200_000
+    assert not where("a.png", "#00FF00").any()
 
 
 def test_geojson_counts_from_the_corner_of_the_scanned_area(bounded):

@@ -16,7 +16,7 @@ _TISSUES = {
     "STR": ("Stroma", style.SKY),
     "LYM": ("Lymphocytes", "#332288"),
     "NORM": ("Normal mucosa", style.GREEN),
-    "MUS": ("Muscle", style.PINK),
+    "MUS": ("Muscle", "#882255"),
     "MUC": ("Mucus", style.ORANGE),
     "ADI": ("Fat", style.YELLOW),
     "DEB": ("Debris", style.BLACK),
