@@ -64,10 +64,10 @@ def test_xception_gets_a_256_feature_layer(patch_folder, timm_model, save_folder
 
 
 def test_labels_are_the_shares_of_the_picture(tmp_path):
-    for name, shade in [("BACK", 240), ("TUM", 0)]:
+    for name, shade in [("BACK", 240), ("LYM", 0)]:
         (tmp_path / name).mkdir()
         Image.new("RGB", (90, 70), (shade,) * 3).save(tmp_path / name / "0.png")
-    examples = Examples(find_patches(tmp_path), ["BACK", "TUM"], 0.5)
+    examples = Examples(find_patches(tmp_path), ["BACK", "LYM"], 0.5)
     for mosaic in (False, True):
         images, shares = examples.batch(40, 64, mosaic, np.random.default_rng(0))
         np.testing.assert_allclose(shares.sum(1), 1, atol=1e-4)

@@ -36,7 +36,7 @@ class TrainingOptions:
             "256-feature layer) are the papers'; tissue is the built-in one, and works offline.",
         ),
     ] = SHORT_RESNET
-    epochs: Annotated[int, _training("N", "Passes over the patches.", min=1)] = 20
+    epochs: Annotated[int, _training("N", "Passes over the patches.", min=1)] = 16
     batch_size: Annotated[int, _training("N", "Patches a step.", min=2, max=4096)] = 36
     learning_rate: Annotated[float, _training("X", "AdamW's, at its peak.", callback=positive)] = (
         5e-4

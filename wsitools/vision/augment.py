@@ -23,7 +23,7 @@ def view(
     fine = max(1, round(1 / zoom))  # warping alone would alias, so warp finely and then average
     height, width = patch.shape[:2]
     angle = rng.uniform(0, 360) if rng.random() < 0.5 else 90 * rng.integers(4)
-    scale = zoom * fine * np.exp(rng.uniform(-0.25, 0.25))
+    scale = zoom * fine * np.exp(rng.uniform(-0.25, 0.3))
     turn = cv2.getRotationMatrix2D((0, 0), float(angle), scale)[:, :2]
     turn = turn * [rng.choice([-1, 1]), 1] * np.exp(rng.uniform(-0.15, 0.15, 2))
     pivot = np.array([width, height]) * rng.uniform(0.42, 0.58, 2)
@@ -33,10 +33,6 @@ def view(
 
 
 def _rescan(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    if rng.random() < 0.35:  # A thicker section has solid nuclei, and few bright gaps.
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(rng.choice([3, 5])),) * 2)
-        filled, share = cv2.morphologyEx(image, cv2.MORPH_OPEN, disc), rng.uniform(0.6, 1)
-        image = cv2.addWeighted(filled, share, image, 1 - share, 0)
     focus = rng.random()
     if focus < 0.25:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.8))

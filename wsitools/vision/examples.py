@@ -10,8 +10,11 @@ from wsitools.vision.augment import restain, view, wavy
 from wsitools.vision.patches import Patch
 
 GLASS = "BACK"
+STROMA = "STR"
 _MIXED_SHARE = 0.3  # of a mosaic's pieces, drawn from another class than its main one
-_TORN_SHARE = 0.2  # of images
+_TORN_SHARE = 0.3  # of images
+# Glands come with a lumen and some stroma, so a tile is named for them without being full of them.
+_WEIGHTS = {"TUM": 3.0, "NORM": 1.5}
 
 
 class Examples:
@@ -30,7 +33,7 @@ class Examples:
     def batch(
         self, count: int, side: int, mosaic: bool, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """uint8 images, and the share of each that every class covers."""
+        """uint8 images, and their soft labels: the weighted share that each class covers."""
         images = np.empty((count, side, side, 3), np.uint8)
         shares = np.zeros((count, len(self.classes)), np.float32)
         labels = rng.permutation(np.arange(count) + rng.integers(len(self.classes)))
@@ -42,7 +45,8 @@ class Examples:
             if GLASS in self.classes and rng.random() < _TORN_SHARE:
                 image = self._tear(image, shares[row], rng)
             images[row] = restain(image, rng)
-        return images, shares
+        shares *= [_WEIGHTS.get(name, 1) for name in self.classes]
+        return images, shares / shares.sum(1, keepdims=True)
 
     def _piece(
         self, label: int, side: int, centre: tuple[float, float], rng: np.random.Generator
@@ -60,6 +64,8 @@ class Examples:
         places = np.dstack(np.meshgrid(np.arange(side), np.arange(side))) + waves
         nearest = (places @ centres.T - (centres**2).sum(1) / 2).argmax(2)
         other = int(rng.integers(len(self.classes)))
+        if STROMA in self.classes and rng.random() < 0.3:  # the commonest neighbour
+            other = self.classes.index(STROMA)
         image = np.zeros((side, side, 3), np.float32)
         shares = np.zeros(len(self.classes), np.float32)
         for cell, (x, y) in enumerate(centres):
@@ -75,7 +81,7 @@ class Examples:
         surface = wavy(side, rng)
         if rng.random() < 0.4:
             surface = np.abs(surface)  # channels between fragments, in place of bays
-        mask = (surface < np.quantile(surface, rng.uniform(0.1, 0.95))).astype(np.float32)
+        mask = (surface < np.quantile(surface, rng.uniform(0.25, 0.97) ** 2)).astype(np.float32)
         mask = cv2.GaussianBlur(mask, (3, 3), rng.uniform(0.3, 0.8))
         glass = self._piece(label, side, (side / 2, side / 2), rng)
         glass = cv2.convertScaleAbs(glass, alpha=rng.uniform(0.98, 1.05))

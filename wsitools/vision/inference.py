@@ -1,6 +1,7 @@
 """The one loop that takes tiles through any network."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from queue import SimpleQueue
@@ -40,7 +41,7 @@ class Network:
     ) -> None:
         self.device = choose_device(device)
         self.dtype = choose_precision(precision, self.device, tolerant)
-        self.batch_size = max(1, _BATCH_PIXELS[self.device.type] // blueprint.side**2)
+        self.batch_size = math.ceil(_BATCH_PIXELS[self.device.type] / blueprint.side**2)
         self._blueprint = blueprint
         self.width = output_width(model, blueprint)
         model.trunk = fuse(model.trunk, self.device, self.dtype)

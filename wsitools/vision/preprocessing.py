@@ -10,6 +10,7 @@ from wsitools.vision.blueprint import Blueprint
 from wsitools.vision.stain import LIGHT
 
 _STRENGTH = 0.8  # root mean square of a levelled tile's optical density
+_NOISE = 0.03  # what bare glass has
 _FAINT = 0.15  # below which a tile stays faint, or specks on glass would become tissue
 
 
@@ -41,8 +42,9 @@ def normalise(pixels: Tensor, blueprint: Blueprint) -> Tensor:
 def _level(pixels: Tensor) -> Tensor:
     """Scales each channel's optical density to one strength, so that pale and dark tiles agree."""
     logs = pixels.add_(1).div_(LIGHT).log_()
-    strength = logs.square().mean(1).mean(1).add_(_FAINT**2).sqrt_()
-    logs.mul_((_STRENGTH / strength)[:, None, None].repeat(1, 1, pixels.shape[2], 1))
+    power = logs.square().mean(1).mean(1) + _NOISE**2
+    gain = _STRENGTH * (power * (1 + _FAINT**2 / power.mean(1, keepdim=True))).rsqrt()
+    logs.mul_(gain[:, None, None].repeat(1, 1, pixels.shape[2], 1))
     return logs.exp_().mul_(LIGHT).clamp_(max=255)
 
 

@@ -46,7 +46,7 @@ ENCODERS = {
     "xception": Published("legacy_xception.tf_in1k", neck=256),
     SHORT_RESNET: Published(
         "timm/resnet18.tv_in1k",
-        {"architecture": SHORT_RESNET, "side": 112, "interpolation": "bilinear", "levelled": True},
+        {"architecture": SHORT_RESNET, "side": 160, "interpolation": "bilinear", "levelled": True},
         file="model.safetensors",
     ),
     "uni": Published("MahmoodLab/UNI", _IMAGENET, {**_VIT, "init_values": 1e-5}),
