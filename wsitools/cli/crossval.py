@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, Any
 
 import numpy as np
@@ -63,17 +64,14 @@ class FoldOptions:
 
 
 def _rows(study: Study, label: str, result: HeldOutRisks) -> Iterator[list[object]]:
-    split, outcomes = result.split, study.outcomes
-    for row, risk in zip(np.flatnonzero(split.held_out), result.risks.tolist(), strict=True):
-        yield [
-            *(
-                study.cohort.patients[row].name,
-                label,
-                risk,
-                risk_group(risk, result.training_median),
-            ),
-            *(split.repeat, split.fold, outcomes.time[row], outcomes.event[row]),
-        ]
+    split = result.split
+    patients = compress(study.cohort.patients, split.held_out)
+    outcomes = study.outcomes[split.held_out]
+    for patient, risk, *outcome in zip(
+        patients, result.risks, outcomes.time, outcomes.event, strict=True
+    ):
+        group = risk_group(risk, result.training_median)
+        yield [patient.name, label, risk, group, split.repeat, split.fold, *outcome]
 
 
 def run(

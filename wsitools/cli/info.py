@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from wsitools.cli.batch import settled
+from wsitools.cli.batch import each, settled
 from wsitools.cli.options import Output
 from wsitools.cli.streams import Piped, Source, csv_output, sources
 from wsitools.cli.workers import Child
@@ -16,8 +16,9 @@ from wsitools.stages.pipeline import is_table, load
 
 _COLUMNS = (
     *("file", "kind", "slide", "format", "width", "height", "mpp", "levels"),
-    *("tiles", "contents", "recipe", "problem"),
+    *("tiles", "method", "head", "patients", "events", "contents", "recipe", "problem"),
 )
+_COEFFICIENT_COLUMNS = ("file", "feature", "weight", "cut")
 
 
 def _recipe_text(recipe: Recipe) -> str:
@@ -66,9 +67,16 @@ def _model_row(model: models.Model) -> dict[str, object]:
     return {
         "kind": "model",
         "format": models.FORMAT,
+        **{name: getattr(model, name) for name in ("method", "head", "patients", "events")},
         "contents": "; ".join(f"{name}: {value}" for name, value in describe(model).items()),
         "recipe": _recipe_text(model.recipe),
     }
+
+
+def _coefficients(source: Source) -> list[tuple[object, ...]]:
+    from wsitools.methods.describe import coefficient_rows
+
+    return [(str(source), *row) for row in coefficient_rows(models.read_model(source))]
 
 
 def _row(source: Source) -> dict[str, object]:
@@ -91,6 +99,9 @@ def run(
         ),
     ] = None,
     output: Output = None,
+    coefficients: Annotated[
+        bool, typer.Option("--coefficients", help="List the weights of a model with a linear head.")
+    ] = False,
 ) -> None:
     """Say what a slide, table or model is.
 
@@ -101,10 +112,19 @@ def run(
     The column 'problem' says why an input cannot be read, which is a failure, or why a slide's
     resolution cannot be used, which is not.
 
+    With --coefficients each feature has a row: its weight, which is the change in risk for one
+    unit, and its cut-point if it was dichotomised, above which the feature is 1. For a Cox head,
+    exp(weight) is the hazard ratio.
+
     Examples:
         wsitools info slides/
         wsitools info bags/demo-01.npz model.npz
     """
+    if coefficients:
+        with csv_output(output, _COEFFICIENT_COLUMNS) as writer:
+            for rows in each(sources(inputs), _coefficients):
+                writer.writerows(rows)
+        return
     with csv_output(output, _COLUMNS) as writer, Child() as child:
         for source in sources(inputs):
             outcome = child.attempt(_row, source)

@@ -87,7 +87,16 @@ class MethodOptions:
     """None means left out."""
 
     epochs: Annotated[
-        Whole, _value(_NETWORKS, "epochs", "N", "Passes over the patients.", min=1)
+        Whole,
+        _value(
+            _NETWORKS,
+            "epochs",
+            "N",
+            "Passes over the patients.",
+            min=1,
+            show_default="on pixels 10; for deepattnmisl, deepmisl and abmil at least 10, and"
+            " 250 steps; otherwise at least 4, and 60 steps",
+        ),
     ] = None
     learning_rate: Annotated[
         Number, _value(_NETWORKS, "learning_rate", "X", "Adam's step.", callback=positive)

@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 
 from wsitools import progress
+from wsitools.cli import console
 from wsitools.cli.batch import distinct, each, settled
 from wsitools.cli.streams import Source
 from wsitools.cli.workers import Child, attempt
+from wsitools.errors import WsitoolsError
 from wsitools.files.names import FEATURE_FILE_SUFFIXES, barcode, default_patient, slide_name
-from wsitools.files.patients import PatientTable
-from wsitools.files.tables import Recipe, TileTable
+from wsitools.files.patients import PatientTable, report_normal
+from wsitools.files.tables import STAGE_COLUMNS, Recipe, TileTable
 from wsitools.methods.cohort import Patient
-from wsitools.methods.sheet_rows import report_normal
 from wsitools.methods.spill import Spill
 from wsitools.seeds import generator
-from wsitools.slides.identity import slide_identity
-from wsitools.stages.pipeline import complete, is_complete, load
+from wsitools.stages.pipeline import complete, identity_of, is_complete, load
 from wsitools.stages.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -83,48 +83,52 @@ class PatientReader:
     def _patient(
         self, name: str, slides: Sequence[Slide], table_of: Callable[[Slide], TileTable | None]
     ) -> Patient | None:
-        order = range(len(slides))
+        order = list(range(len(slides)))
         if self.one_slide:
             order = generator(self.settings.seed, "one slide", name).permutation(order).tolist()
         tables: dict[str, TileTable] = {}
         undrawn = set()
         for slide in (slides[position] for position in order):
             if self.one_slide and tables:
-                undrawn.add(attempt(_identity, slide.opened).value)
+                undrawn.add(attempt(identity_of, slide.opened).value)
             elif (table := table_of(slide)) is None:
+                return None
+            elif any(t.name == table.name and i != table.identity for i, t in tables.items()):
+                clash = f"is one of two different slides named {table.name}; give only one"
+                console.fail(slide.source, WsitoolsError(clash))
                 return None
             elif len(table):
                 tables.setdefault(table.identity, table)
-            else:
-                log.info("%s: no tiles", slide.source)
         ordered = [tables[identity] for identity in sorted(tables)]
         return Patient(name, ordered, fingerprints=frozenset({*tables, *undrawn} - {None}))
 
     def _table(self, child: Child, spill: Spill | None, slide: Slide) -> TileTable | None:
-        def finished(_: Source) -> TileTable | None:
-            assert slide.opened is not None
-            opened = load(slide.opened)
-            self.check(opened)
-            held = opened.stages if isinstance(opened, TileTable) else ()
-            lacking = {s: self.recipe[s] for s in self.stages if s in self.recipe and s not in held}
-            settings = self.settings.following(lacking, self.origins)
-            if isinstance(opened, Path) or not is_complete(opened, self.stages, settings):
-                work = partial(complete, stages=self.stages, settings=settings)
-                outcome = child.attempt(work, slide.source)
-                if not settled(slide.source, outcome):
-                    return None
-                opened = outcome.value
-                self.check(opened)
-            assert isinstance(opened, TileTable)
-            for stage, column in (("embed", "features"), ("tissuemap", "tissue")):
-                if stage in self.stages:
-                    opened[column]  # Damage shows on first use, and should be this input's alone.
-            log.info("%s: %d tiles", slide.source, len(opened))
-            return spill.held(opened) if spill else opened
+        if slide.opened is None:
+            return None
+        outcome = attempt(partial(self._finished, child, slide.source), slide.opened)
+        if not settled(slide.source, outcome) or outcome.value is None:
+            return None
+        log.info("%s: %d tiles", slide.source, len(outcome.value))
+        return spill.held(outcome.value) if spill else outcome.value
 
-        return None if slide.opened is None else next(iter(each([slide.source], finished)), None)
-
-
-def _identity(opened: TileTable | Path) -> str:
-    loaded = load(opened)
-    return slide_identity(loaded) if isinstance(loaded, Path) else loaded.identity
+    def _finished(self, child: Child, source: Source, opened: TileTable | Path) -> TileTable | None:
+        loaded = load(opened)
+        self.check(loaded)
+        held = loaded.stages if isinstance(loaded, TileTable) else ()
+        lacking = {s: self.recipe[s] for s in self.stages if s in self.recipe and s not in held}
+        settings = self.settings.following(lacking, self.origins)
+        if isinstance(loaded, TileTable) and is_complete(loaded, self.stages, settings):
+            table = loaded
+        else:
+            outcome = child.attempt(
+                partial(complete, stages=self.stages, settings=settings), source
+            )
+            if not settled(source, outcome):
+                return None
+            table = outcome.value
+            self.check(table)
+        # Damage shows when a column is first used, and should fail this input alone.
+        for stage in set(self.stages).intersection(table.stages):
+            table[STAGE_COLUMNS[stage][0]]
+        _ = table.identity
+        return table

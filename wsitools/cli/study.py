@@ -2,25 +2,30 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from wsitools.cli.method_options import names
-from wsitools.cli.patient_slides import PatientReader, slides_by_patient
+from wsitools.cli.patient_slides import PatientReader, Slide, slides_by_patient
 from wsitools.cli.streams import Source, is_sheet, sources
 from wsitools.cli.study_options import StudyOptions
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.headers import loose
 from wsitools.files.labels import Labels
+from wsitools.files.patients import tumour_patients
 from wsitools.files.sheets import examples, read_sheet
 from wsitools.files.tables import Recipe, TileTable
 from wsitools.methods.cohort import Cohort, Patient
 from wsitools.methods.plans import Plan, paper_setting
 from wsitools.methods.registry import METHODS
-from wsitools.methods.sheet_rows import feature_columns, refuse_outcomes, sheet_patients
+from wsitools.methods.sheet_rows import (
+    feature_columns,
+    refuse_outcomes,
+    sheet_patients,
+)
 from wsitools.stages.areafeat import AREA_FEATURES
 from wsitools.stages.recipes import contradiction, difference
 from wsitools.stages.settings import DEFAULTS, Settings
@@ -132,11 +137,16 @@ def _from_sheets(
         columns = names(options.columns) or feature_columns(sheets[0], taken)
         if "areas" in methods and not set(map(loose, AREA_FEATURES)) <= set(map(loose, columns)):
             raise UsageError("areas needs the five area features among the columns; run it alone")
-    return sheet_patients(sheets, columns, labels, options.labelling.patient_col), columns
+    owners = [tumour_patients(sheet, labels, options.labelling.patient_col) for sheet in sheets]
+    return sheet_patients(sheets, owners, columns), columns
 
 
 def _from_slides(
-    slides: dict, plans: Sequence[Plan], asked: Settings, paper: bool, one_slide: bool
+    slides: Mapping[str, Sequence[Slide]],
+    plans: Sequence[Plan],
+    asked: Settings,
+    paper: bool,
+    one_slide: bool,
 ) -> list[Patient]:
     stages = [s for s in DEFAULTS if any(s in METHODS[plan.method].stages for plan in plans)]
     recipe = {stage: _paper_stage(plans, stage, asked) for stage in stages} if paper else {}

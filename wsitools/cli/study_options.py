@@ -70,7 +70,7 @@ class StudyOptions:
         str | None,
         _option(
             metavar="COLUMN,...",
-            help="Columns of --labels to add, unpenalised. Text becomes categories, and stage I to IV.",
+            help="Columns of --labels to add, unpenalised. Text becomes categories.",
         ),
     ] = None
     columns: Annotated[

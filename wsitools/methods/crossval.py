@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wsitools import progress
 from wsitools.errors import WsitoolsError
@@ -46,6 +47,7 @@ def cross_validate(
 ) -> Iterator[HeldOutRisks]:
     with (
         closing(METHODS[plan.method].load()(cohort, plan.options)) as learner,
+        threadpool_limits(cohort.settings.jobs, "blas"),
         progress.task(plan.method, len(splits)) as advance,
     ):
         for split in splits:

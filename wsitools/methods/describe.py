@@ -8,9 +8,9 @@ from wsitools.errors import WsitoolsError
 from wsitools.files.models import Model
 from wsitools.files.sheets import examples
 from wsitools.methods.heads import coefficients
-from wsitools.methods.model import Predictor
 from wsitools.methods.options import NO_HEAD
 from wsitools.methods.plans import options_used
+from wsitools.methods.predictor import Predictor
 
 
 def describe(model: Model) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """What the networks on bags of tile features share: scaling, training, ensembles, scoring."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,10 +14,8 @@ from wsitools.methods.bags import Bags, Batch
 from wsitools.methods.cohort import Cohort
 from wsitools.methods.learner import Arrays, Fit, Learner, nested, part
 from wsitools.methods.options import Options
-from wsitools.methods.training import restore, train, weights_of
-from wsitools.slides.reading import usable_cores
+from wsitools.methods.training import batches, restore, train, training_device, weights_of
 from wsitools.survival.outcomes import Outcomes
-from wsitools.vision.devices import choose_device, use_threads
 
 THREADED_FROM_VALUES = 1 << 17
 
@@ -57,18 +56,17 @@ class BagNetwork(nn.Module):
     def tile_scores(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def finish(self, batches: Iterable[Batch]) -> None:
-        """A last look at the training patients, after the weights are settled."""
-
 
 class BagLearner(Learner):
+    least_epochs, least_steps = 10, 250
+    """The default length of training. A small cohort needs more epochs to take as many steps."""
+
     def __init__(self, cohort: Cohort, options: Options) -> None:
         super().__init__(cohort, options)
-        self.device = choose_device(cohort.settings.device)
-        self.bags = Bags(cohort.patients, self.device, self.cluster())
+        values = np.mean([patient.tiles * patient.moments.shape[1] for patient in cohort.patients])
         # Threads only slow the arithmetic of small bags.
-        small = self.bags.sizes.mean() * self.bags.width < THREADED_FROM_VALUES
-        use_threads(1 if small else cohort.settings.jobs or usable_cores())
+        self.device = training_device(cohort.settings, bool(values >= THREADED_FROM_VALUES))
+        self.bags = Bags(cohort.patients, self.device, self.cluster())
 
     def cluster(self) -> list[np.ndarray] | None:
         return None
@@ -84,18 +82,18 @@ class BagLearner(Learner):
             network.first.standardise(moments)
             return network
 
+        steps = len(batches(rows, self.options.batch_size))
+        epochs = self.options.epochs or max(self.least_epochs, math.ceil(self.least_steps / steps))
         arrays: dict[str, np.ndarray] = {}
         for member in range(self.options.ensemble):
             network = train(
                 build,
                 lambda network, items: self._risks(network, rows[items]),
                 outcomes,
-                self.options,
+                replace(self.options, epochs=epochs),
                 rng,
                 self.device,
             )
-            with torch.no_grad():
-                network.finish(map(self.bags.pack, self.bags.split(rows)))
             arrays |= nested(str(member), weights_of(network))
         return Fit(arrays)
 

@@ -14,7 +14,8 @@ class Options:
     seed: int = 0
 
     # Training any network
-    epochs: int = 20
+    epochs: int = 0
+    """0 lets a network on bags choose, by the size of the cohort."""
     learning_rate: float = 3e-4
     weight_decay: float = 5e-4
     batch_size: int = 32

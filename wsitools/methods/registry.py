@@ -32,7 +32,6 @@ TRAINING = ("epochs", "learning_rate", "weight_decay", "batch_size", "early_stop
 _BAGS = (*TRAINING, "ensemble")
 _CLUSTERS = (*_BAGS, "clusters", "algorithm", "layers", "cluster_pool")
 _SCORES = (*_BAGS, "bag_size")
-_SCORES_DEFAULTS = {"epochs": 8}
 
 _PAPER_TRAINING = {"learning_rate": 1e-4, "weight_decay": 5e-4, "epochs": 100, "early_stop": 0.1}
 _ATTENTION_PAPER = {
@@ -74,7 +73,6 @@ METHODS: dict[str, Method] = {
     "deepdismisl": Method(
         "scoring:DeepDisMisl",
         options=(*_SCORES, "percentiles", "neighbours", "percentile_attention"),
-        defaults=_SCORES_DEFAULTS,
         paper=_SCORES_PAPER,
         scores_tiles=True,
     ),
@@ -91,21 +89,19 @@ METHODS: dict[str, Method] = {
     "mesonet": Method(
         "scoring:MesoNet",
         options=(*_SCORES, "top"),
-        defaults=_SCORES_DEFAULTS,
         paper=_SCORES_PAPER,
         scores_tiles=True,
     ),
     "meanpool": Method(
         "scoring:MeanPool",
         options=_BAGS,
-        defaults=_SCORES_DEFAULTS,
         paper=_SCORES_PAPER,
         scores_tiles=True,
     ),
     "maxpool": Method(
         "scoring:MaxPool",
         options=(*_SCORES, "top"),
-        defaults={**_SCORES_DEFAULTS, "top": 1},
+        defaults={"top": 1},
         paper=_SCORES_PAPER,
         scores_tiles=True,
     ),

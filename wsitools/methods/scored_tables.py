@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wsitools.files.tables import TileTable
-from wsitools.methods.model import Prediction, Predictor
+from wsitools.methods.predictor import Prediction, Predictor
 from wsitools.stages.cluster import cluster
 
 

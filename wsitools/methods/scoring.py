@@ -1,6 +1,6 @@
 """Networks that give each tile one score: DeepDisMISL (Li et al. 2022) and its baselines."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -33,8 +33,6 @@ class PercentileAttention(nn.Module):
 class ScoringNetwork(BagNetwork):
     """Scores the tiles, sums up each patient's scores, and turns the summary into a risk."""
 
-    direction: Tensor
-
     def __init__(self, width: int, inputs: int) -> None:
         super().__init__()
         self.first = StandardisedLinear(width, 128)
@@ -42,7 +40,21 @@ class ScoringNetwork(BagNetwork):
         self.risk = nn.Sequential(
             nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 1)
         )
-        self.register_buffer("direction", torch.ones(()))
+        self._start_monotone()
+
+    @torch.no_grad()
+    def _start_monotone(self) -> None:
+        """Start with nearly equal scores, and a risk that is about their mean.
+
+        From random weights the ranks pull against each other, and a risk that lies in a few tiles
+        is seldom found before the patients are memorised. This also makes high scores the risky.
+        """
+        self.first.weight.mul_(0.1)
+        self.second.bias.zero_()
+        layers = [layer for layer in self.risk if isinstance(layer, nn.Linear)]
+        for layer in layers:
+            layer.weight.uniform_(0, 2 / layer.in_features)
+        layers[0].bias.uniform_(-0.5, 1)
 
     def score(self, features: Tensor) -> Tensor:
         return self.second(self.first(features).relu_()).squeeze(1)
@@ -54,14 +66,8 @@ class ScoringNetwork(BagNetwork):
     def forward(self, batch: Batch) -> Tensor:
         return self.risk(self.summary(batch)).squeeze(1)
 
-    def finish(self, batches: Iterable[Batch]) -> None:
-        # Training leaves the sign of the score to chance. Report it so that higher is riskier.
-        summaries = torch.cat([self.summary(batch) for batch in batches])
-        risks = self.risk(summaries).squeeze(1)
-        self.direction.fill_(1 if (risks - risks.mean()) @ summaries.sum(dim=1) >= 0 else -1)
-
     def tile_scores(self, batch: Batch) -> Tensor:
-        return self.score(batch.features) * self.direction
+        return self.score(batch.features)
 
 
 class RankingNetwork(ScoringNetwork):
@@ -93,7 +99,11 @@ class RankingNetwork(ScoringNetwork):
         return scores[chosen]
 
 
-class DeepDisMisl(BagLearner):
+class ScoringLearner(BagLearner):
+    least_epochs, least_steps = 4, 60
+
+
+class DeepDisMisl(ScoringLearner):
     def build(self) -> BagNetwork:
         return RankingNetwork(self.bags.width, self.ranks, self.options)
 
@@ -113,6 +123,6 @@ class MaxPool(DeepDisMisl):
         return sizes - 1 - np.arange(self.options.top)
 
 
-class MeanPool(BagLearner):
+class MeanPool(ScoringLearner):
     def build(self) -> BagNetwork:
         return ScoringNetwork(self.bags.width, 1)

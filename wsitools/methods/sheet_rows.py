@@ -9,8 +9,7 @@ import numpy as np
 
 from wsitools.errors import WsitoolsError
 from wsitools.files import headers
-from wsitools.files.names import barcode, default_patient, slide_name
-from wsitools.files.patients import PatientTable, row_patients
+from wsitools.files.patients import row_slides
 from wsitools.files.sheets import Sheet, examples
 from wsitools.methods.cohort import Patient
 from wsitools.survival.outcomes import Outcomes
@@ -68,48 +67,20 @@ def _correlation(one: np.ndarray, other: np.ndarray) -> float:
 
 
 def sheet_patients(
-    sheets: Sequence[Sheet],
-    columns: Sequence[str],
-    table: PatientTable | None,
-    patient_column: str | None,
+    sheets: Sequence[Sheet], owners: Sequence[Sequence[str]], columns: Sequence[str]
 ) -> list[Patient]:
-    """By name. A row of empty cells, as of a slide without tissue, is not among a patient's."""
+    """By name; `owners` has the patient of each row of each sheet.
+
+    A row of empty cells, as of a slide without tissue, is not among a patient's.
+    """
     rows: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
-    normal = []
-    for number, sheet in enumerate(sheets):
-        values = np.column_stack([np.empty((len(sheet), 0)), *map(sheet.numbers, columns)])
-        column = patient_column if patient_column and patient_column in sheet else None
-        slide_column = sheet.first_of(headers.SLIDE)
-        names = sheet.names(slide_column or column or sheet.first_of(headers.PATIENT) or "patient")
-        for row, patient in enumerate(row_patients(sheet, column)):
-            slide = slide_name(names[row]) if slide_column else ""
-            patient = _patient_of(slide, patient, table)
-            if (code := barcode(names[row])) and code.normal:
-                normal.append(names[row])
-            elif not patient:
-                raise WsitoolsError(f"{sheet.name}: line {sheet.line(row)} names no patient")
-            else:
+    for sheet, patients in zip(sheets, owners, strict=True):
+        table = np.column_stack([np.empty((len(sheet), 0)), *map(sheet.numbers, columns)])
+        for patient, slide, values in zip(patients, row_slides(sheet), table, strict=True):
+            if patient:
                 # A slide's row comes twice where a nightly job appends to one file.
-                rows[patient][(slide, values[row].tobytes()) if slide else (number, row)] = values[
-                    row
-                ]
-    report_normal(normal)
+                rows[patient][(slide, values.tobytes()) if slide else len(rows[patient])] = values
     return [_patient(name, np.array(list(rows[name].values()))) for name in sorted(rows)]
-
-
-def report_normal(names: Sequence[str]) -> None:
-    if names:
-        log.warning("left out %d slides of normal tissue: %s", len(names), examples(names))
-
-
-def _patient_of(slide: str, stated: str, table: PatientTable | None) -> str:
-    """The clinical table's word on a slide beats the sheet's, which may be a mere default."""
-    if table is None:
-        return stated or default_patient(slide)
-    listed = table.patient_of(slide)
-    if listed.casefold() != default_patient(slide).casefold() or not stated:
-        return listed
-    return table.spelling(stated)
 
 
 def _patient(name: str, values: np.ndarray) -> Patient:

@@ -12,11 +12,20 @@ from wsitools import progress
 from wsitools.errors import WsitoolsError
 from wsitools.methods.learner import Arrays
 from wsitools.methods.options import Options
+from wsitools.slides.reading import usable_cores
+from wsitools.stages.settings import Settings
 from wsitools.survival.cox_loss import cox_loss
 from wsitools.survival.outcomes import Outcomes
+from wsitools.vision.devices import choose_device, use_threads
 
 Network = TypeVar("Network", bound=nn.Module)
 PATIENCE = 10
+
+
+def training_device(settings: Settings, threaded: bool = True) -> torch.device:
+    """The device to use. Also sets the CPU's threads."""
+    use_threads(settings.jobs or usable_cores() if threaded else 1)
+    return choose_device(settings.device)
 
 
 def train(

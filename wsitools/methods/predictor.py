@@ -1,0 +1,110 @@
+"""Applying a stored model to patients."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsitools.errors import UsageError, WsitoolsError
+from wsitools.files.covariates import Covariates
+from wsitools.files.models import Model
+from wsitools.files.tables import TileTable
+from wsitools.methods.cohort import Cohort, Patient
+from wsitools.methods.familiarity import distances
+from wsitools.methods.fitting import Fitted
+from wsitools.methods.heads import HEADS
+from wsitools.methods.learner import part
+from wsitools.methods.model import marks
+from wsitools.methods.options import NO_HEAD, Options
+from wsitools.methods.registry import METHODS
+from wsitools.stages.recipes import difference, requested
+from wsitools.stages.settings import Settings
+
+
+@dataclass(frozen=True)
+class Prediction:
+    patient: Patient
+    risk: float = math.nan
+    seen: bool = False
+    distance: float = math.nan
+    """NaN for a method that has no input but covariates."""
+    scores: np.ndarray | None = None
+    score_kind: str = ""
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        unknown = model.options.keys() - {field.name for field in fields(Options)}
+        if model.method not in METHODS or model.head not in (NO_HEAD, *HEADS) or unknown:
+            raise WsitoolsError(
+                f"has a method or option of wsitools {model.version} that this release lacks;"
+                " upgrade wsitools"
+            )
+        self.model = model
+        self.method = METHODS[model.method]
+        stored: dict[str, Any] = {
+            n: tuple(v) if isinstance(v, list) else v for n, v in model.options.items()
+        }
+        self.options = Options(**stored)
+        self.fitted = Fitted(
+            part("method", model.arrays),
+            Covariates.from_json(model.covariates) if model.covariates else None,
+            {model.head: part("head", model.arrays)},
+        )
+        self.covariates = list(self.fitted.covariates.levels) if self.fitted.covariates else []
+        self.familiarity = part("familiarity", model.arrays)
+        self._seen = set(model.arrays["seen"].tolist())
+
+    def check(self, source: TileTable | Path) -> None:
+        """Refuse a table made otherwise than in training, or a slide that cannot be made so."""
+        recipe, stages = self.model.recipe, self.method.stages
+        held = source.stages if isinstance(source, TileTable) else []
+        if "tile" not in recipe and any(s not in held for s in stages if s != "tile"):
+            raise WsitoolsError(
+                "the model was trained on another program's tables, and cannot make its own;"
+                " give tables from that program"
+            )
+        if not isinstance(source, TileTable):
+            return
+        how = difference(source.recipe, recipe, (s for s in stages if s in held or s == "tile"))
+        if not how and self.model.width and "features" in source and len(source):
+            width = source["features"].shape[1]
+            how = (
+                f"{width} features a tile, not {self.model.width}"
+                if width != self.model.width
+                else None
+            )
+        if how:
+            remedy = "give the slide itself" if "tile" in recipe else "make it alike"
+            raise WsitoolsError(f"was made with {how} as in training; {remedy}")
+
+    def refuse_contradiction(self, settings: Settings) -> None:
+        recipe = self.model.recipe
+        asked = {s: recipe.get(s, {}) | requested(s, settings) for s in self.method.stages}
+        if how := difference(recipe, asked, asked):
+            raise UsageError(f"the model was trained with {how}; leave the option out")
+
+    def predict(self, cohort: Cohort, score_tiles: bool = False) -> list[Prediction]:
+        """Give a network one patient at a time: rounding varies with the shape of a batch."""
+        rows = np.arange(len(cohort))
+        with closing(self.method.load()(cohort, self.options)) as learner:
+            risks = self.fitted.risks(self.model.head, self.fitted.outputs(learner, rows))
+            if not np.isfinite(risks).all():
+                raise WsitoolsError("the risk overflows; the input is unlike the training input")
+            far = np.full(len(cohort), np.nan)
+            if self.familiarity:
+                far = distances(self.familiarity, learner.profile())
+            return [
+                Prediction(
+                    patient,
+                    float(risks[row]),
+                    not self._seen.isdisjoint(marks(cohort, row, self.model.method)),
+                    float(far[row]),
+                    learner.score_tiles(self.fitted.arrays, row) if score_tiles else None,
+                    learner.score_kind,
+                )
+                for row, patient in enumerate(cohort.patients)
+            ]
