@@ -91,7 +91,7 @@ def test_a_file_that_is_no_table_is_never_written_over(scans):
     Path("notes.npz").write_text("precious")
     slide = Path("scans/a.svs").read_bytes()
     wsitools("tile", "scans/a.svs", "-o", "notes.npz", status=1)
-    wsitools("tile", "scans/a.svs", "-o", "scans/a.svs", "--force", status=1)
+    wsitools("tile", "scans/a.svs", "-o", "scans/a.svs", "--force", status=2)
     assert Path("notes.npz").read_text() == "precious"
     assert Path("scans/a.svs").read_bytes() == slide
 
@@ -105,3 +105,32 @@ def test_tables_work_after_their_slides_have_moved(scans):
     assert "tissue" in table()
     bash("wsitools tile archive/2027 -o t/", ".")
     assert Path(table("b").slide.path).exists()
+
+
+def test_an_old_scans_table_never_replaces_or_hides_the_new_one(scans):
+    wsitools("tile", "scans/a.svs", "-o", "scans/")
+    shutil.copy("scans/b.svs", "scans/a.svs")
+    wsitools("tile", "scans", "-o", "t/")
+    assert table("a").identity == table("b").identity
+    assert "another slide" in wsitools("tile", "scans/a.npz", "-o", "t/", status=1).stderr
+
+
+def test_a_moved_slide_whose_old_path_is_reused(scans):
+    wsitools("tile", "scans/../scans/a.svs", "-o", "t/")
+    assert ".." not in table().slide.path
+    Path("scans/a.svs").rename("a.svs")
+    Path("scans/b.svs").rename("scans/a.svs")
+    wsitools("tile", "a.svs", "-o", "t/")
+    assert Path(table().slide.path) == Path("a.svs").resolve()
+
+
+def test_a_refusal_names_what_force_would_discard(scans):
+    wsitools("tile", "scans/a.svs", "--min-tissue", "0.5", "-o", "t/")
+    with np.load("t/a.npz") as stored:
+        np.savez("mine.npz", **stored, features=np.ones((12, 2)), notes=np.arange(12))
+    wsitools("tile", "mine.npz", "-o", "t/")
+    assert table()["notes"].tolist() == list(range(12))
+    assert (
+        "discard its coords, features"
+        in wsitools("tile", "scans/a.svs", "-o", "t/", status=1).stderr
+    )

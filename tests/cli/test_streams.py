@@ -51,6 +51,7 @@ def test_a_bad_input_gets_one_line_and_the_others_go_on(scans):
         ["areafeat", "--max-tiles", "5", "scans"],
         ["areafeat", "scans", "-o", "scans/a.svs"],
         ["embed", "--encoder", "no/such/thing", "scans", "-o", "t/"],
+        ["areafeat", "scans", "-o", "folder/"],
         ["tiel"],
     ],
 )
@@ -142,3 +143,24 @@ def test_every_real_slide_gives_a_result_or_one_line(shared):
         lines = done.stderr.count(f"{path}: ")
         assert lines == 1 or (lines == 0 and path.stem in rows)
     assert "0.00499 µm/px; give the true one with --assume-mpp" in done.stderr
+
+
+def test_tables_joined_on_standard_input_are_refused(scans):
+    joined = b"".join(wsitools("tile", f"scans/{name}.svs").stdout for name in "ab")
+    assert "several files" in wsitools("tile", stdin=joined, status=1).stderr
+
+
+def test_tables_are_told_apart_by_their_slides_and_contents(scans):
+    for folder, name, tissue in (("p", "a", 0), ("q", "b", 1)):
+        Path(folder).mkdir()
+        wsitools("tile", f"scans/{name}.svs", "-o", f"{folder}/tiles.npz")
+        arrays = {"coords": [[0, 0]], "tissue": [tissue], "tissue_classes": ["TUM", "STR", "LYM"]}
+        np.savez(f"{folder}/v.npz", **arrays)
+    assert (
+        wsitools("tile", "p/tiles.npz", "q/tiles.npz", "-o", "t/").stdout == b"t/a.npz\nt/b.npz\n"
+    )
+    assert "another slide" in wsitools("areafeat", "p/v.npz", "q/v.npz", status=1).stderr
+
+
+def test_slides_only_in_subfolders_are_not_a_quiet_night(scans):
+    assert "subfolders" in wsitools("tile", ".", "-o", "t/", status=1).stderr

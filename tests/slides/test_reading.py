@@ -251,3 +251,12 @@ def test_real_slides(name, shared, decoded):
     np.testing.assert_array_equal(ours(path, corners, 224), theirs(path, corners, 224))
     assert decoded
     assert_within_a_pixel(path, grid(448, 2200, 2900), 448)
+
+
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_a_second_scene_is_not_passed_over(tile, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "two.ome.tif") as tiff:
+        tiff.write(RGB[:128, :128], tile=tile)
+        tiff.write(RGB[:128, :192], tile=tile)
+    with pytest.raises(WsitoolsError, match="several images"):
+        open_slide(tmp_path / "two.ome.tif")

@@ -38,6 +38,7 @@ def _measure(source: Source, asked: Settings, extended: bool) -> _Measured:
     features = area_features(table, foreign_mpp)
     if extended:
         features |= extended_features(table, foreign_mpp)
+    console.log.info("%s: %d tiles", source, len(table))
     return _Measured(table.name, features, table.recipe)
 
 
@@ -45,7 +46,7 @@ def _incomparable(new: _Measured, first: _Measured) -> str | None:
     if list(new.features) != list(first.features):
         return "other classes"
     if "tissuemap" in new.recipe and "tissuemap" in first.recipe:
-        return difference(new.recipe, first.recipe, ["tissuemap"])
+        return difference(new.recipe, first.recipe, ["tile", "tissuemap"])
     return None
 
 
@@ -79,7 +80,7 @@ def run(
         total_stroma_area        all the stroma
 
     A slide without tissue has empty values. A sample of tiles or another tile width has no valid
-    areas, and is refused; so is a table whose classifier is not that of the rows before it.
+    areas, and is refused; so is a table made another way than the rows before it.
 
     Examples:
         wsitools areafeat slides/demo-01.svs > one.csv
@@ -95,7 +96,7 @@ def run(
             first = first or measured
             header[2:] = first.features  # The classes are known only now.
             if how := _incomparable(measured, first):
-                cause = f"was made with {how} as {first.slide} was; classify all slides alike"
+                cause = f"was made with {how} as {first.slide} was; make all tables alike"
                 console.fail(source, WsitoolsError(cause))
                 continue
             patient = default_patient(measured.slide)

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,6 +16,7 @@ from wsitools.cli.workers import Child, Outcome, Work, attempt, on_cluster
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.atomic import Busy
 from wsitools.files.names import slide_name
+from wsitools.files.tables import TileTable, read_table
 from wsitools.stages.pipeline import identity_of
 
 T = TypeVar("T")
@@ -70,21 +72,34 @@ def each(inputs: Iterable[S], work: Callable[[S], T]) -> list[T]:
     return [outcome.value for source, outcome in outcomes if settled(source, outcome)]
 
 
+def _table_of(path: Path) -> TileTable | None:
+    return attempt(read_table, path).value if path.suffix.lower() == ".npz" else None
+
+
+def _clash(earlier: Path, source: Path) -> str | None:
+    """Why two readable inputs of one name are not the same, if they are not."""
+    if identity_of(earlier) != identity_of(source):
+        return f"is another slide than {earlier}, with its name; rename one"
+    first, second = _table_of(earlier), _table_of(source)
+    if first and second and first.recipe != second.recipe:
+        return f"is the slide of {earlier} again, made another way; give one of the two"
+    return None
+
+
 def distinct(inputs: Iterable[Source]) -> Iterator[Source]:
     """Inputs less repeats. Another slide under a name already seen is a failure."""
     first: dict[str, Path] = {}
     for source in inputs:
-        if isinstance(source, Piped) or first.setdefault(slide_name(source), source) is source:
+        if isinstance(source, Piped):
             yield source
             continue
-        earlier = first[slide_name(source)]
-        before, now = attempt(identity_of, earlier), attempt(identity_of, source)
-        if before.error or now.error:  # An unreadable file claims no name.
-            first[slide_name(source)] = earlier if now.error else source
+        name = table.name if (table := _table_of(source)) else slide_name(source)
+        earlier = first.get(name)
+        if earlier is None or attempt(identity_of, earlier).error:  # Unreadable, it claims no name.
+            first[name] = source
             yield source
-        elif before.value != now.value:
-            clash = WsitoolsError(f"is another slide than {earlier}, with its name; rename one")
-            console.fail(source, clash)
+        elif (compared := attempt(partial(_clash, earlier), source)).error or compared.value:
+            console.fail(source, compared.error or WsitoolsError(compared.value))
 
 
 def run_batch(

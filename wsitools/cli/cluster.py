@@ -18,7 +18,13 @@ from wsitools.cli.options import (
     settings,
 )
 from wsitools.cli.streams import Source, output_folder, print_path
-from wsitools.cli.table_output import TableOutput, into_folder, on_one_input, print_table
+from wsitools.cli.table_output import (
+    TableOutput,
+    into_folder,
+    is_mergeable,
+    on_one_input,
+    print_table,
+)
 from wsitools.errors import WsitoolsError
 from wsitools.files.names import default_patient
 from wsitools.files.patients import read_patients
@@ -83,12 +89,12 @@ def run(
 
 
 def _one(source: Source, file: Path | None, given: dict[str, Any], asked: Settings) -> None:
-    if file:
+    if is_mergeable(file):
         complete_into(file, source, ["embed"], asked)
         _cluster_files([file], given, asked.force)
     else:
         table = complete(source, ["embed"], asked)
-        print_table((_clustered([table], given, asked.force) or [table])[0])
+        print_table((_clustered([table], given, asked.force) or [table])[0], file)
 
 
 def _embedded(inputs: Sequence[str] | None, folder: Path, asked: Settings) -> Iterator[Path]:

@@ -138,7 +138,9 @@ def run(arguments: Sequence[str]) -> int:
     return status or (int(console.messages.failed) if arguments else 2)
 
 
-def prepare_process() -> None:
+def _prepare_process() -> None:
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115, PTH123 (closed by the shell)
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115, PTH123
     # As an exception, so that partial files and locks are removed on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Each memory-mapped table holds a file open, and a cohort has thousands.
@@ -148,7 +150,7 @@ def prepare_process() -> None:
 
 
 def main() -> None:
-    prepare_process()
+    _prepare_process()
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()
@@ -156,5 +158,8 @@ def main() -> None:
         # Otherwise Python tries again at exit, and complains at length.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = status or (CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1)
+    if status == 128 + signal.SIGINT:  # A shell's loop stops only if we die of the signal.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
     gc.freeze()  # Spares the collector a last walk over all of torch.
     sys.exit(status)

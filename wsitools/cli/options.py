@@ -30,6 +30,12 @@ def _device(name: str | None) -> str | None:
     return name
 
 
+def _file(text: str) -> Path:
+    if text.endswith(os.sep):
+        raise typer.BadParameter("this command writes one file, not a folder")
+    return Path(text)
+
+
 def _option(panel: str, metavar: str | None, text: str, **more: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, **more)
 
@@ -50,7 +56,7 @@ Inputs = Annotated[
 Output = Annotated[
     Path | None,
     typer.Option(
-        "-o", "--output", metavar="FILE", help="Write here, whole or not at all.", readable=False
+        "-o", "--output", metavar="FILE", help="Write here, whole or not at all.", parser=_file
     ),
 ]
 Clusters = Annotated[

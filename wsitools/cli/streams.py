@@ -16,8 +16,11 @@ from wsitools.files.atomic import atomic_write
 from wsitools.files.csv_writer import CsvWriter
 from wsitools.files.names import SHEET_SUFFIXES, SLIDE_SUFFIXES, TABLE_SUFFIXES, slide_name
 from wsitools.files.npz import ZIP_MAGIC
+from wsitools.files.tables import read_table
+from wsitools.slides.identity import slide_identity
 
 _MAX_PATH_BYTES = 4096
+_PNG_MAGIC = b"\x89PNG"  # Alone among images, its first line has no NUL.
 
 
 class Piped(bytes):
@@ -67,13 +70,14 @@ def _piped(stream: BinaryIO, sheets: bool, folder: Path | None) -> Iterator[Sour
             raise WsitoolsError("standard input is empty; did the command before this one fail?")
     elif line.startswith(ZIP_MAGIC) or (sheets and not _names_a_file(line)):
         yield Piped(start + line + stream.read())
-    elif b"\0" in line:
-        raise WsitoolsError(
-            "standard input holds neither an NPZ nor paths, one a line; give a slide by its path"
-        )
     else:
-        for path in filter(bytes.strip, itertools.chain([line], stream)):
-            yield from _expanded(_path(path), folder)
+        for text in filter(bytes.strip, itertools.chain([line], stream)):
+            if b"\0" in text or text.startswith(_PNG_MAGIC):
+                raise WsitoolsError(
+                    "standard input holds neither an NPZ nor paths, one a line; "
+                    "give a slide by its path"
+                )
+            yield from _expanded(_path(text), folder)
 
 
 def _path(line: bytes) -> Path:
@@ -88,17 +92,31 @@ def _names_a_file(line: bytes) -> bool:
 def _expanded(path: Path, output: Path | None) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 (never raises)
         return [path]
-    files = sorted(p for p in path.iterdir() if not p.name.startswith(".") and not p.is_dir())
+    entries = sorted(p for p in path.iterdir() if not p.name.startswith("."))
+    files = [p for p in entries if not (p.is_dir() or p.is_fifo())]
     slides = [p for p in files if p.suffix.lower() in SLIDE_SUFFIXES]
-    tables = [p for p in files if p.suffix.lower() in TABLE_SUFFIXES]
-    # A slide beside its table counts once: the table, unless that is what is being made.
+    tables = {slide_name(p): p for p in reversed(files) if p.suffix.lower() in TABLE_SUFFIXES}
+    found = {p for p in files if p.suffix.lower() in TABLE_SUFFIXES}
+    # A slide beside its table counts once: as the table, unless that is stale or being made.
     remaking = output is not None and output.resolve() == path.resolve()
-    preferred, others = (slides, tables) if remaking else (tables, slides)
-    names = set(map(slide_name, preferred))
-    found = sorted(preferred + [p for p in others if slide_name(p) not in names])
-    if not found and output is None:
-        console.fail(path, WsitoolsError("holds no slides or tables; subfolders are not searched"))
-    return found
+    for slide in slides:
+        table = tables.get(slide_name(slide))
+        if table is None or remaking or _is_stale(table, slide):
+            found.add(slide)
+            found.discard(table)  # type: ignore[arg-type]
+    subfolders = [p for p in entries if p.is_dir() and not (output and p.samefile(output))]
+    if not found and (output is None or subfolders):
+        remedy = f"; for its subfolders, pipe in 'find {path} -name ...'" if subfolders else ""
+        console.fail(path, WsitoolsError(f"holds no slides or tables{remedy}"))
+    return sorted(found)
+
+
+def _is_stale(table: Path, slide: Path) -> bool:
+    try:
+        record = read_table(table).slide
+        return record is not None and record.identity != slide_identity(slide)
+    except (WsitoolsError, OSError):
+        return False  # Whoever reads it next reports that.
 
 
 def output_folder(output: str | None) -> Path | None:
@@ -109,13 +127,13 @@ def output_folder(output: str | None) -> Path | None:
     return Path(output)
 
 
-def _is_standard(path: Path | None) -> bool:
+def is_standard(path: Path | None) -> bool:
     return path is None or str(path) in ("-", "/dev/stdout")
 
 
 def refuse_terminal(path: Path | None) -> None:
     """Call before the work, where the output will be binary."""
-    if _is_standard(path) and sys.stdout.isatty():
+    if is_standard(path) and sys.stdout.isatty():
         raise UsageError("the output is binary: pipe it, redirect it, or name it with -o")
 
 
@@ -128,7 +146,7 @@ def binary_output(path: Path | None) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _opened(path: Path | None) -> Iterator[BinaryIO]:
-    if path is None or _is_standard(path):
+    if path is None or is_standard(path):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     else:

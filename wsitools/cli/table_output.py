@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeGuard
 
 import typer
 
@@ -13,6 +13,7 @@ from wsitools.cli.batch import BatchOptions, run_batch, settled
 from wsitools.cli.streams import (
     Source,
     binary_output,
+    is_standard,
     output_folder,
     print_path,
     refuse_terminal,
@@ -20,6 +21,7 @@ from wsitools.cli.streams import (
 )
 from wsitools.cli.workers import Child, Work
 from wsitools.errors import UsageError
+from wsitools.files.names import FEATURE_FILE_SUFFIXES, SHEET_SUFFIXES, SLIDE_SUFFIXES
 from wsitools.files.tables import TileTable, write_table
 from wsitools.stages.pipeline import complete, load
 from wsitools.stages.settings import Settings
@@ -44,7 +46,11 @@ class TableOutput:
 
     @property
     def file(self) -> Path | None:
-        return None if self.output in (None, "-", "/dev/stdout") else Path(str(self.output))
+        if self.output is None or is_standard(path := Path(self.output)):
+            return None
+        if path.suffix.lower() in SLIDE_SUFFIXES + SHEET_SUFFIXES + FEATURE_FILE_SUFFIXES:
+            raise UsageError(f"the output is an NPZ, which must not be named {path.name}")
+        return path
 
 
 def on_one_input(work: Work, inputs: Sequence[str] | None, target: TableOutput) -> None:
@@ -58,8 +64,13 @@ def on_one_input(work: Work, inputs: Sequence[str] | None, target: TableOutput) 
             settled(source, child.attempt(work, source))
 
 
-def print_table(table: TileTable) -> None:
-    with binary_output(None) as stream:
+def is_mergeable(file: Path | None) -> TypeGuard[Path]:
+    """Standard output, devices and pipes hold no table."""
+    return file is not None and (file.is_file() or not file.exists())
+
+
+def print_table(table: TileTable, device: Path | None) -> None:
+    with binary_output(device) as stream:
         write_table(stream, table)
 
 
@@ -92,7 +103,7 @@ def write_stage(
 
 
 def _into_file(source: Source, file: Path | None, stage: str, settings: Settings) -> None:
-    if file:
+    if is_mergeable(file):
         complete_into(file, source, [stage], settings)
     else:
-        print_table(complete(source, [stage], settings))
+        print_table(complete(source, [stage], settings), file)

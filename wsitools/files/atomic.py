@@ -22,6 +22,15 @@ def _beside(path: Path, purpose: str) -> Path:
     return path.with_name(f".wsitools-{digest}.{purpose}")
 
 
+def _writable(path: Path) -> Path:
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise WsitoolsError(f"cannot write {path}: there is no folder {path.parent}; make it")
+    if not os.access(target.parent, os.W_OK):
+        raise WsitoolsError(f"cannot write {path}: its folder is read-only; write elsewhere")
+    return target
+
+
 def _names(path: Path, stream: BinaryIO) -> bool:
     try:
         return os.path.samestat(path.stat(), os.fstat(stream.fileno()))
@@ -52,7 +61,7 @@ def _held(path: Path, wait: bool) -> Iterator[BinaryIO]:
 @contextmanager
 def claim(path: Path, job: str, wait: bool) -> Iterator[None]:
     """Be the only process that does `job` for `path`. Raises Busy unless told to wait."""
-    with _held(_beside(path, f"{job}.lock"), wait):
+    with _held(_beside(_writable(path), f"{job}.lock"), wait):
         yield
 
 
@@ -65,11 +74,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with path.open("wb") as device:
             yield device
         return
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise WsitoolsError(f"cannot write {path}: there is no folder {path.parent}; make it")
-    if not os.access(target.parent, os.W_OK):
-        raise WsitoolsError(f"cannot write {path}: its folder is read-only; write elsewhere")
+    target = _writable(path)
     partial = _beside(target, "part")
     with _held(partial, wait=True) as stream:
         stream.truncate()

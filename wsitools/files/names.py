@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 SLIDE_SUFFIXES = (
     *(".ome.tiff", ".ome.tif", ".tiff", ".tif", ".svs", ".ndpi", ".mrxs", ".scn", ".bif"),
-    *(".vms", ".vmu", ".svslide", ".czi", ".dcm", ".avs", ".png", ".jpg", ".jpeg"),
+    *(".vms", ".vmu", ".svslide", ".czi", ".dcm", ".avs", ".btf", ".qptiff"),
+    *(".png", ".jpg", ".jpeg"),
 )
 FEATURE_FILE_SUFFIXES = (".h5", ".pt")
 TABLE_SUFFIXES = (".npz", *FEATURE_FILE_SUFFIXES)

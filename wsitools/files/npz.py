@@ -47,6 +47,8 @@ class Archive(Mapping[str, np.ndarray]):
         stream = cast(BinaryIO, content) if isinstance(content, mmap.mmap) else io.BytesIO(content)
         with _damage_reported(), zipfile.ZipFile(stream) as directory:
             members = directory.infolist()
+            if members and members[0].header_offset > 0:
+                raise WsitoolsError("holds several files joined into one; pass their paths instead")
             for member in members:
                 self._check_entry(member)
         self._members = {m.filename[:-4]: m for m in members if m.filename.endswith(".npy")}

@@ -22,7 +22,7 @@ STAGE_COLUMNS = {
     "cluster": ("cluster",),
     "score": ("score",),
 }
-_DERIVED = {"embed": ("cluster", "score"), "cluster": ("score",)}
+_DERIVED = {"tile": tuple(STAGE_COLUMNS), "embed": ("cluster", "score"), "cluster": ("score",)}
 _SHAPES = {
     "coords": (2, "iuf", "N×2 whole numbers"),
     "features": (2, "iuf", "N×D numbers"),
@@ -106,8 +106,17 @@ class TileTable:
         """The slide's identity or, for another program's table, a hash of its contents."""
         if self.slide:
             return self.slide.identity
-        column = "features" if "features" in self else self._first_column
-        return hashlib.sha256(np.ascontiguousarray(self[column]).data).hexdigest()[:32]
+        digest = hashlib.sha256()
+        for column in (
+            ["features"] if "features" in self else ["coords", "tissue", "tissue_classes"]
+        ):
+            if column in self and self[column].size:
+                digest.update(np.ascontiguousarray(self[column]).data)
+        return digest.hexdigest()[:32]
+
+    def lost_with(self, stage: str) -> list[str]:
+        """The stages that go when this one is recomputed."""
+        return [held for held in self.stages if held in (stage, *_DERIVED.get(stage, ()))]
 
     def with_stage(
         self,
@@ -117,7 +126,7 @@ class TileTable:
         details: Mapping[str, Any] | None = None,
     ) -> "TileTable":
         """Add or replace a stage, dropping what was derived from the one that it replaces."""
-        stale = (stage, *_DERIVED.get(stage, ())) if stage in self.stages else ()
+        stale = self.lost_with(stage) if stage in self.stages else []
         dropped = {column for name in stale for column in STAGE_COLUMNS[name]}
 
         def updated(by_stage: Recipe, new: Mapping[str, Any] | None) -> Recipe:
@@ -240,4 +249,5 @@ def write_table(stream: BinaryIO, table: TileTable) -> None:
         "recipe": table.recipe,
         "details": table.details,
     }
-    write_npz(stream, {column: table[column] for column in table.arrays if column != "meta"}, meta)
+    columns = {"foreign_meta" if name == "meta" else name: table[name] for name in table.arrays}
+    write_npz(stream, columns, meta)

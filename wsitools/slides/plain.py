@@ -17,8 +17,13 @@ from wsitools.slides.slide import GLASS, Level, Plane, Slide, over_glass
 MAX_PIXELS = 500_000_000
 _GREY, _RGB, _YCBCR = 1, 2, 6
 _JPEG = 7
+_UNSPECIFIED = 0  # An extra sample that is not alpha.
 
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS takes its place, with a clearer message.
+
+
+def _damaged(error: Exception) -> WsitoolsError:
+    return WsitoolsError(f"is cut short or damaged ({error}); copy it again")
 
 
 class PlainImage(Slide):
@@ -37,6 +42,7 @@ class PlainImage(Slide):
 
     def _read_tiff_header(self) -> tuple[int, int]:
         with tiffs.open_tiff(self.path) as tiff:
+            tiffs.require_one_image(tiff)
             self.format, self.resolution = "tiff", tiffs.tag_resolution(tiff)
             return tiff.pages.first.imagewidth, tiff.pages.first.imagelength
 
@@ -51,11 +57,15 @@ class PlainImage(Slide):
             raise WsitoolsError(
                 "is not a slide that OpenSlide opens, nor a PNG, JPEG or TIFF image, nor a table"
             ) from error
+        except (OSError, SyntaxError, ValueError) as error:
+            raise _damaged(error) from error
 
     @cached_property
     def _pixels(self) -> np.ndarray:
         pixels = self._decode_tiff() if self.format == "tiff" else self._decode_picture()
         if pixels.dtype == np.uint16:
+            if pixels.ndim == 3 and pixels.max() < 1 << 14:
+                raise WsitoolsError("uses only a part of its 16 bits; export it as 8-bit RGB")
             pixels = (pixels >> 8).astype(np.uint8)
         if pixels.ndim == 2:
             return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
@@ -75,7 +85,9 @@ class PlainImage(Slide):
             whole = series if set(series.axes) <= set("YXCS") else page
             pixels = whole.asarray()
             planar = not whole.axes.startswith("YX")
-            return np.ascontiguousarray(np.moveaxis(pixels, 0, -1)) if planar else pixels
+            pixels = np.moveaxis(pixels, 0, -1) if planar else pixels
+            padded = pixels.ndim == 3 and page.extrasamples == (_UNSPECIFIED,)
+            return np.ascontiguousarray(pixels[..., :3] if padded else pixels)
 
     def _decode_picture(self) -> np.ndarray:
         try:
@@ -85,7 +97,7 @@ class PlainImage(Slide):
                 ready = image.mode in ("RGB", "I;16") and not image.has_transparency_data
                 return np.asarray(image if ready else image.convert("RGBA"))
         except (OSError, SyntaxError, ValueError) as error:
-            raise WsitoolsError(f"is cut short or damaged ({error}); copy it again") from error
+            raise _damaged(error) from error
 
     def plane(self, downsample: float) -> Plane:
         return Plane(1.0, self._reader)

@@ -11,7 +11,7 @@ from wsitools.errors import WsitoolsError
 from wsitools.slides.resolution import Resolution
 from wsitools.slides.slide import Level, Plane, Slide, coarsest, over_glass
 from wsitools.slides.stored_tiles import StoredLevel, stored_levels
-from wsitools.slides.tiff import open_tiff, tag_resolution
+from wsitools.slides.tiff import open_tiff, require_one_image, tag_resolution
 
 # Other vendors overlap their tiles, or place several images in one plane.
 _PLAIN_GRID_VENDORS = ("aperio", "generic-tiff", "philips")
@@ -47,7 +47,12 @@ class ScannedSlide(Slide):
             with open_tiff(path) as tiff:
                 self._stored = stored_levels(tiff, self._file.fileno(), self.levels, vendor)
                 if vendor == "generic-tiff":
+                    require_one_image(tiff)
                     self.resolution = tag_resolution(tiff)
+                # libtiff would turn each stored tile in its place, and scramble the picture.
+                turned = tiff.pages.first.tags.valueof("Orientation", 1) != 1
+                if turned and len(self._stored) < len(self.levels):
+                    raise WsitoolsError("is stored turned or mirrored; export it upright")
 
     def _number(self, name: str) -> float | None:
         text = self._handle.properties.get(f"openslide.{name}")
@@ -69,7 +74,9 @@ class ScannedSlide(Slide):
             try:
                 return over_glass(np.asarray(self._handle.read_region(corner, index, (side, side))))
             except openslide.OpenSlideError as error:
-                raise WsitoolsError(f"is corrupt ({error}); copy or scan it again") from error
+                raise WsitoolsError(
+                    f"is corrupt, or not 8-bit ({error}); copy, scan or export it again"
+                ) from error
 
         return square
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wsitools import progress
 from wsitools.slides.reading import read_squares
 from wsitools.slides.slide import Slide
 
@@ -18,7 +19,9 @@ def thumbnail(slide: Slide, downsample: float, jobs: int | None = None) -> np.nd
     corners = np.array(places) * downsample + (left, top)
     picture = np.empty((*shape, 3), np.uint8)
     blocks = read_squares(slide, corners, size * downsample, size, batch_size=1, jobs=jobs)
-    for (x, y), (block,) in zip(places, blocks, strict=True):
-        part = picture[y : y + size, x : x + size]
-        part[:] = block[: part.shape[0], : part.shape[1]]
+    with progress.task(f"survey {slide.path.name}", len(places)) as advance:
+        for (x, y), (block,) in zip(places, blocks, strict=True):
+            part = picture[y : y + size, x : x + size]
+            part[:] = block[: part.shape[0], : part.shape[1]]
+            advance()
     return picture

@@ -14,6 +14,7 @@ from wsitools.errors import WsitoolsError
 from wsitools.slides.resolution import Resolution
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TILE_STARTS = (b"\xff\xd8", b"\xff\x4f")  # JPEG and JPEG 2000
 _MICRONS_IN_TAG_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
 _MICRONS_IN_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3}
 
@@ -27,7 +28,7 @@ def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
     try:
         with tifffile.TiffFile(path) as tiff:
             if not _is_whole(tiff):
-                raise tifffile.TiffFileError("it points past its own end")
+                raise tifffile.TiffFileError("its index does not match its data")
             yield tiff
     except (ValueError, IndexError, RuntimeError, struct.error, ElementTree.ParseError) as error:
         raise WsitoolsError(
@@ -37,11 +38,26 @@ def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
 
 def _is_whole(tiff: tifffile.TiffFile) -> bool:
     file = tiff.filehandle
+    used, empty = set(), set()
     for page in tiff.pages:
-        if np.add(page.dataoffsets, page.databytecounts).max(initial=0) > file.size:
+        offsets, lengths = np.array(page.dataoffsets), np.array(page.databytecounts)
+        if (offsets + lengths).max(initial=0) > file.size:
+            return False
+        used.update(offsets[lengths > 0].tolist())
+        empty.update(offsets[lengths == 0].tolist())
+    for offset in empty - used:  # A tile that is said to be empty, and is not, would be a hole.
+        file.seek(offset)
+        if file.read(2) in _TILE_STARTS:
             return False
     file.seek(tiff.pages.next_page_offset or 0)
     return len(tiff.pages) > 0 and file.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
+
+
+def require_one_image(tiff: tifffile.TiffFile) -> None:
+    """Only the first image is read, so any others must be its levels, label or thumbnail."""
+    first, *others = tiff.series
+    if any(other.size > first.size / 3 for other in others):
+        raise WsitoolsError("holds several images; export each to a file of its own")
 
 
 def tag_resolution(tiff: tifffile.TiffFile) -> Resolution:

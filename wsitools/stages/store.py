@@ -12,14 +12,16 @@ from wsitools.errors import WsitoolsError
 from wsitools.files.atomic import atomic_write, claim
 from wsitools.files.names import slide_name
 from wsitools.files.tables import STAGE_COLUMNS, TileTable, read_table, write_table
-from wsitools.slides.identity import slide_identity
+from wsitools.slides.identity import slide_identity, slide_place
 from wsitools.slides.resolution import chosen_mpp
 from wsitools.stages.pipeline import Input, complete, conflicts, is_complete, load
+from wsitools.stages.pixels import is_slide
 from wsitools.stages.recipes import contradiction
 from wsitools.stages.settings import DEFAULTS, Settings
 
 _UPSTREAM = {"cluster": ("embed",), "score": ("embed",)}
 _BY_PATIENT = ("cluster", "score")  # These change when the patient gains a slide.
+_STAGE_MADE = {column for columns in STAGE_COLUMNS.values() for column in columns}
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +79,7 @@ class _Update:
         self.settings = settings.with_defaults(*(s for s in unsettled if s != "tile"))
         if isinstance(source, Path):
             self.settings = self.settings.with_defaults("tile")
-            self.held = _held(
-                output, slide_identity(source), str(source.absolute()), settings.force
-            )
+            self.held = _held(output, slide_identity(source), slide_place(source), settings.force)
             if self.held and _has_resolution(self.held, settings, output):
                 self.start = _relocated(self.held, source)
         else:
@@ -89,8 +89,8 @@ class _Update:
             if self.held:
                 self.start = _merged(self.held, source, source.stages, settings.force, output)
         if isinstance(self.start, TileTable) and not settings.force:
-            for _, how in conflicts(self.start, stages, self.settings):
-                raise _other_settings(output, how)
+            for stage, how in conflicts(self.start, stages, self.settings):
+                raise _other_settings(output, self.start, stage, how)
 
     def is_done(self) -> bool:
         return self.start is self.held and is_complete(self.held, self._stages, self.settings)
@@ -100,8 +100,12 @@ def _slide_path(table: TileTable) -> str | None:
     return table.slide.path if table.slide else None
 
 
-def _other_settings(output: Path, how: str) -> WsitoolsError:
-    return WsitoolsError(f"{output} was made with {how}, and is kept; replace it with --force")
+def _other_settings(output: Path, held: TileTable, stage: str, how: str) -> WsitoolsError:
+    lost = ", ".join(STAGE_COLUMNS[name][0] for name in held.lost_with(stage))
+    return WsitoolsError(
+        f"{output} was made with {how}, and is kept; "
+        f"ask for the same, or pass --force to discard its {lost}"
+    )
 
 
 def _has_resolution(held: TileTable, settings: Settings, output: Path) -> bool:
@@ -111,9 +115,8 @@ def _has_resolution(held: TileTable, settings: Settings, output: Path) -> bool:
     if mpp in (None, held.slide.mpp):
         return True
     if not settings.force:
-        raise _other_settings(
-            output, f"a slide resolution of {held.slide.mpp:g} µm/px, not {mpp:g}"
-        )
+        how = f"a slide resolution of {held.slide.mpp:g} µm/px, not {mpp:g}"
+        raise _other_settings(output, held, "tile", how)
     return False
 
 
@@ -131,28 +134,22 @@ def _held(output: Path, identity: str, slide_path: str | None, force: bool) -> T
         if force:
             return None
         raise WsitoolsError(f"{output} is kept (replace it with --force): {error}") from error
-    rescanned = held.slide and slide_path and _same_place(held.slide.path, slide_path)
-    if rescanned:
+    here = slide_path and slide_path == _slide_path(held) and Path(slide_path).is_file()
+    if here and slide_identity(Path(str(slide_path))) == identity:
         log.info("%s: its slide has been replaced", output)
     elif not force:
-        whose = f"another slide, {held.slide.path}" if held.slide else "another slide"
+        whose = f"another slide, from {held.slide.path}" if held.slide else "another slide"
         raise WsitoolsError(f"{output} is the table of {whose}; rename one, or pass --force")
     return None
 
 
-def _same_place(one: str, other: str) -> bool:
-    """Folders are followed through links; a link to a slide may have been pointed elsewhere."""
-    first, second = Path(one), Path(other)
-    return first.name == second.name and first.parent.resolve() == second.parent.resolve()
-
-
 def _relocated(held: TileTable, path: Path) -> TileTable:
     assert held.slide is not None
-    if held.name == slide_name(path) and Path(held.slide.path).exists():
+    recorded = held.slide.path
+    in_place = recorded == slide_place(path) or is_slide(Path(recorded), held.slide)
+    if in_place and held.name == slide_name(path):
         return held
-    return replace(
-        held, name=slide_name(path), slide=replace(held.slide, path=str(path.absolute()))
-    )
+    return replace(held, name=slide_name(path), slide=replace(held.slide, path=slide_place(path)))
 
 
 def _changed(table: TileTable, before: TileTable | None) -> list[str]:
@@ -190,7 +187,7 @@ def _merged(
     """`held` with `stages` of `new` and whatever else it lacks; itself if nothing is new."""
     if how := _tiling_difference(held, new):
         if not force:
-            raise _other_settings(output, how)
+            raise _other_settings(output, held, "tile", how)
         return new
     wanted = {*stages, *(above for stage in stages for above in _UPSTREAM.get(stage, ()))}
     merged = held
@@ -198,12 +195,16 @@ def _merged(
         if stage not in wanted or _same_stage(new, merged, stage):
             continue
         if stage in merged.stages and not force and (how := _stage_difference(merged, new, stage)):
-            raise _other_settings(output, how)
+            raise _other_settings(output, merged, stage, how)
         columns = {column: new[column] for column in STAGE_COLUMNS[stage] if column in new}
         merged = merged.with_stage(
             stage, columns, new.recipe.get(stage, {}), new.details.get(stage)
         )
-    moved = held.slide and held.slide != new.slide and not Path(held.slide.path).exists()
+    if others := {c: new[c] for c in new.arrays if c not in held and c not in _STAGE_MADE}:
+        merged = replace(merged, arrays={**merged.arrays, **others})
+    moved = (
+        held.slide and held.slide != new.slide and not is_slide(Path(held.slide.path), held.slide)
+    )
     if moved or held.name != new.name:
         merged = replace(merged, name=new.name, slide=new.slide)
     return merged

@@ -12,7 +12,7 @@ from wsitools.errors import WsitoolsError
 from wsitools.files.names import slide_name
 from wsitools.files.tables import SlideRecord, TileTable
 from wsitools.seeds import generator
-from wsitools.slides.identity import slide_identity
+from wsitools.slides.identity import slide_identity, slide_place
 from wsitools.slides.mask import MASK_MPP, tissue_mask
 from wsitools.slides.opening import open_slide
 from wsitools.slides.slide import Slide
@@ -32,7 +32,7 @@ def tile(path: Path, settings: Settings) -> TileTable:
     recipe = requested("tile", settings.with_defaults("tile"))
     with open_slide(path) as slide:
         record = SlideRecord(
-            str(path.absolute()),
+            slide_place(path),
             slide_identity(path),
             slide.resolution.required(settings.assume_mpp, settings.force_mpp),
             slide.resolution.mpp,
