@@ -15,9 +15,8 @@ def _convolution(weight, bias):
     return layer
 
 
-def _channels(network, bag):
-    standardised = (torch.as_tensor(bag).float() - network.first.mean) * network.first.scale
-    return standardised.T.contiguous()[None]
+def _channels(scaling, bag):
+    return torch.as_tensor((bag - scaling["mean"]) * scaling["scale"]).T.contiguous()[None]
 
 
 class PlainAttention(nn.Module):
@@ -27,8 +26,8 @@ class PlainAttention(nn.Module):
         self.hidden, self.logit, self.risk = ours.attention.hidden, ours.attention.logit, ours.risk
 
     @staticmethod
-    def prepare(ours, bag, clusters):
-        return [_channels(ours, bag[clusters == number]) for number in sorted(set(clusters))]
+    def prepare(scaling, bag, clusters):
+        return [_channels(scaling, bag[clusters == number]) for number in sorted(set(clusters))]
 
     def forward(self, clusters):
         pooled = torch.cat([self.convolution(tiles).relu().mean(dim=2) for tiles in clusters])
@@ -44,13 +43,13 @@ class PlainDistribution(nn.Module):
         self.risk = ours.risk
 
     @staticmethod
-    def prepare(ours, bag, clusters=None):
+    def prepare(scaling, bag, clusters=None):
         ranks = []
         for percentile in PERCENTILES:
             centre = round(percentile / 100 * (len(bag) - 1))
             nearest = sorted(range(len(bag)), key=lambda rank: abs(rank - centre))[:5]
             ranks += sorted(nearest) + [len(bag) - 1] * (5 - len(nearest))
-        return [_channels(ours, bag), torch.tensor(ranks)]
+        return [_channels(scaling, bag), torch.tensor(ranks)]
 
     def forward(self, patient):
         tiles, ranks = patient

@@ -8,6 +8,7 @@ import torch
 from tests.bag_cohorts import as_cohort, planted, real_cohort, write_bags, write_csv, write_labels
 from tests.bench.harness import SHARED, Row, run_wsitools, seconds
 from tests.per_patient import PLAIN
+from wsitools.methods.bags import fit_scaling
 from wsitools.methods.fitting import fit
 from wsitools.methods.plans import make_plan
 from wsitools.methods.registry import METHODS
@@ -47,10 +48,10 @@ def epoch_row(method, size, bags, outcomes, device, target, epochs):
     patients, rng = np.arange(len(cohort)), np.random.default_rng(0)
     ours = seconds(partial(learner.fit, patients, outcomes, rng), repeats=2) / epochs
 
-    network = learner.build()
-    clusters = learner.bags.clusters or [None] * len(bags)
+    network, scaling = learner.build(), fit_scaling(cohort.patients)
+    clusters = learner.clusters or [None] * len(bags)
     inputs = [
-        [part.to(device) for part in PLAIN[method].prepare(network, bag, labels)]
+        [part.to(device) for part in PLAIN[method].prepare(scaling, bag, labels)]
         for bag, labels in zip(bags.values(), clusters, strict=True)
     ]
     plain = PLAIN[method](network).to(device)

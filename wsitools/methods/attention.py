@@ -10,7 +10,7 @@ from torch.nn import functional
 from wsitools import progress
 from wsitools.methods.bags import Batch
 from wsitools.methods.cohort import Cohort
-from wsitools.methods.networks import BagLearner, BagNetwork, StandardisedLinear
+from wsitools.methods.networks import BagLearner, BagNetwork, TileLinear
 from wsitools.methods.options import Options
 from wsitools.stages.cluster import phenotypes
 
@@ -44,8 +44,8 @@ class EmbeddingNetwork(BagNetwork):
     def __init__(self, width: int, options: Options) -> None:
         super().__init__()
         self.options = options
-        self.first = StandardisedLinear(width, options.layers[0])
-        self.deeper = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(options.layers))
+        self.first = TileLinear(width, options.layers[0])
+        self.deeper = nn.ModuleList(TileLinear(*sizes) for sizes in pairwise(options.layers))
         self.risk = risk_layers(options.layers[-1])
 
     def embed(self, batch: Batch) -> Tensor:
@@ -53,7 +53,7 @@ class EmbeddingNetwork(BagNetwork):
         tiles = self.first(batch.features).relu_()
         for layer in self.deeper:
             tiles = layer(tiles).relu_()
-        return tiles
+        return tiles.float()
 
     def phenotypes(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each patient's pooled embedding of each cluster, and which clusters have tiles."""
@@ -112,12 +112,13 @@ class TileAttentionNetwork(EmbeddingNetwork):
 
     def forward(self, batch: Batch) -> Tensor:
         tiles = self.embed(batch)
+        weights = self.weights(batch, tiles)
         pooled = functional.embedding_bag(
-            torch.arange(len(tiles), device=tiles.device),
+            torch.arange(len(weights), device=tiles.device),
             tiles,
             batch.tensor(batch.starts()),
             mode="sum",
-            per_sample_weights=self.weights(batch, tiles),
+            per_sample_weights=weights,
         )
         return self.risk(pooled)
 
@@ -159,16 +160,16 @@ class DeepAttnMisl(BagLearner):
         return clusters
 
     def build(self) -> BagNetwork:
-        return ClusterAttentionNetwork(self.bags.width, self.options)
+        return ClusterAttentionNetwork(self.width, self.options)
 
 
 class DeepMisl(DeepAttnMisl):
     def build(self) -> BagNetwork:
-        return LocalGlobalNetwork(self.bags.width, self.options)
+        return LocalGlobalNetwork(self.width, self.options)
 
 
 class AbMil(BagLearner):
     score_kind = "attention"
 
     def build(self) -> BagNetwork:
-        return TileAttentionNetwork(self.bags.width, self.options)
+        return TileAttentionNetwork(self.width, self.options)

@@ -1,6 +1,6 @@
-"""Packs the tiles of many patients into one batch, from memory or from their files."""
+"""Packs the standardised tiles of many patients into one batch, from memory or from their files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +8,30 @@ import torch
 from torch import Tensor
 
 from wsitools.methods.cohort import Patient
+from wsitools.methods.learner import Arrays
 from wsitools.methods.spill import RESIDENT_BYTES
 
-BATCH_VALUES = {"cpu": 1 << 21, "cuda": 1 << 27}
+BATCH_VALUES = {"cpu": 1 << 22, "cuda": 1 << 27}
 """Feature values in a batch: on the CPU, packing more costs more than it saves."""
+_PADDING = 64
+"""The CPU compiles a bfloat16 product for each new shape, so batches come in few lengths."""
+
+
+def fit_scaling(patients: Sequence[Patient]) -> dict[str, np.ndarray]:
+    """What standardises the tiles' features, with every patient counting alike."""
+    means, variances = np.stack([patient.moments for patient in patients], axis=1)
+    spread = np.sqrt(means.var(axis=0) + variances.mean(axis=0))
+    # A feature that is all but dead in training must not explode when a new slide wakes it.
+    alive = spread > 1e-6 * np.abs(means).max(axis=0)
+    floor = 0.01 * np.median(spread[alive]) if alive.any() else 1.0
+    scale = alive / np.maximum(spread, floor)
+    return {"mean": means.mean(axis=0).astype(np.float32), "scale": scale.astype(np.float32)}
 
 
 @dataclass(frozen=True)
 class Batch:
     features: Tensor
-    """The tiles of each patient in turn."""
+    """The tiles of each patient in turn, and then perhaps rows of padding."""
     sizes: np.ndarray
     """Each patient's number of tiles."""
     clusters: np.ndarray | None = None
@@ -42,32 +56,46 @@ class Batch:
 
 
 class Bags:
+    """`rows` are positions among `patients`."""
+
     def __init__(
         self,
         patients: Sequence[Patient],
+        clusters: Sequence[np.ndarray] | None,
+        scaling: Arrays,
         device: torch.device,
-        clusters: Sequence[np.ndarray] | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
-        self.patients, self.device, self.clusters = patients, device, clusters
+        self.patients, self.clusters, self.device, self.dtype = patients, clusters, device, dtype
+        self.mean, self.scale = (torch.tensor(scaling[n], device=device) for n in ("mean", "scale"))
         self.sizes = np.array([patient.tiles for patient in patients])
-        self.width = patients[0].moments.shape[1]
-        size = 4 * self.width * int(self.sizes.sum())
-        room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES
-        self.resident = [self._read(row) for row in range(len(patients))] if size <= room else None
+        self.resident: list[Tensor] = []
+        self._padding = torch.zeros(_PADDING, len(self.mean), dtype=dtype, device=device)
 
-    def split(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def keep_if_they_fit(self) -> None:
+        on_gpu = self.device.type == "cuda"
+        room = torch.cuda.mem_get_info(self.device)[0] // 2 if on_gpu else RESIDENT_BYTES
+        if self.dtype.itemsize * len(self.mean) * int(self.sizes.sum()) <= room:
+            for rows in self.split(np.arange(len(self.patients))):
+                self.resident += self._read(rows).split(self.sizes[rows].tolist())
+
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
         """The rows in order, in runs that are small enough to pack."""
-        ends = np.cumsum(self.sizes[rows]) * self.width // BATCH_VALUES[self.device.type]
-        yield from np.split(rows, np.flatnonzero(np.diff(ends)) + 1)
+        ends = np.cumsum(self.sizes[rows]) * len(self.mean) // BATCH_VALUES[self.device.type]
+        return [rows] if ends[-1] == 0 else np.split(rows, np.flatnonzero(np.diff(ends)) + 1)
 
     def pack(self, rows: np.ndarray) -> Batch:
-        bags = [self.resident[row] if self.resident else self._read(row) for row in rows.tolist()]
-        return Batch(
-            bags[0] if len(bags) == 1 else torch.cat(bags),
-            self.sizes[rows],
-            np.concatenate([self.clusters[row] for row in rows]) if self.clusters else None,
-        )
+        sizes, listed = self.sizes[rows], rows.tolist()
+        parts = [self.resident[row] for row in listed] if self.resident else [self._read(rows)]
+        if len(parts) > 1:
+            parts = [torch.cat([*parts, self._padding[: -int(sizes.sum()) % _PADDING]])]
+        clusters = np.concatenate([self.clusters[row] for row in listed]) if self.clusters else None
+        return Batch(parts[0], sizes, clusters)
 
-    def _read(self, row: int) -> Tensor:
-        features = torch.from_numpy(np.array(self.patients[row].features(), order="C"))
-        return features.to(self.device).float()
+    def _read(self, rows: np.ndarray) -> Tensor:
+        parts = [table["features"] for row in rows for table in self.patients[row].tables]
+        # torch widens float16 many times faster than NumPy does.
+        halves = all(part.dtype == np.float16 for part in parts)
+        joined = np.concatenate(parts, dtype=np.float16 if halves else np.float32)
+        features = torch.from_numpy(joined).to(self.device).float().contiguous()
+        return features.sub_(self.mean).mul_(self.scale).to(self.dtype)

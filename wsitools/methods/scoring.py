@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from wsitools.methods.bags import Batch
-from wsitools.methods.networks import BagLearner, BagNetwork, StandardisedLinear
+from wsitools.methods.networks import BagLearner, BagNetwork, TileLinear
 from wsitools.methods.options import Options
 from wsitools.methods.percentiles import percentile_ranks
 
@@ -35,8 +35,8 @@ class ScoringNetwork(BagNetwork):
 
     def __init__(self, width: int, inputs: int) -> None:
         super().__init__()
-        self.first = StandardisedLinear(width, 128)
-        self.second = nn.Linear(128, 1)
+        self.first = TileLinear(width, 128)
+        self.second = TileLinear(128, 1)
         self.risk = nn.Sequential(
             nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 1)
         )
@@ -57,7 +57,7 @@ class ScoringNetwork(BagNetwork):
         layers[0].bias.uniform_(-0.5, 1)
 
     def score(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).squeeze(1)
+        return self.second(self.first(features).relu_()).squeeze(1).float()
 
     def summary(self, batch: Batch) -> Tensor:
         totals = batch.by_patient(self.score(batch.features), 0).sum(dim=1, keepdim=True)
@@ -89,14 +89,23 @@ class RankingNetwork(ScoringNetwork):
         ranks = (2 * ranks + 1) * sizes // (2 * stretched)
 
         # Only the chosen tiles need gradients. Where they are few, scoring them twice is cheaper.
-        few_chosen = torch.is_grad_enabled() and 2 * ranks.size < len(batch.features)
+        few_chosen = torch.is_grad_enabled() and 2 * ranks.size < sizes.sum()
         with torch.set_grad_enabled(torch.is_grad_enabled() and not few_chosen):
             scores = self.score(batch.features)
-        order = batch.by_patient(scores.detach(), torch.inf).argsort(dim=1, stable=True)
+        order = _ascending(batch.by_patient(scores.detach(), torch.inf))
         chosen = order.gather(1, batch.tensor(ranks)) + batch.tensor(batch.starts()[:, None])
         if few_chosen:
             return self.score(batch.features[chosen.flatten()]).view_as(chosen)
         return scores[chosen]
+
+
+def _ascending(scores: Tensor) -> Tensor:
+    """NumPy sorts five times faster than torch does on the CPU."""
+    return (
+        scores.argsort(stable=True)
+        if scores.is_cuda
+        else torch.from_numpy(scores.numpy().argsort())
+    )
 
 
 class ScoringLearner(BagLearner):
@@ -105,7 +114,7 @@ class ScoringLearner(BagLearner):
 
 class DeepDisMisl(ScoringLearner):
     def build(self) -> BagNetwork:
-        return RankingNetwork(self.bags.width, self.ranks, self.options)
+        return RankingNetwork(self.width, self.ranks, self.options)
 
     def ranks(self, sizes: np.ndarray) -> np.ndarray:
         ranks = percentile_ranks(sizes, self.options.percentiles, self.options.neighbours)
@@ -125,4 +134,4 @@ class MaxPool(DeepDisMisl):
 
 class MeanPool(ScoringLearner):
     def build(self) -> BagNetwork:
-        return ScoringNetwork(self.bags.width, 1)
+        return ScoringNetwork(self.width, 1)

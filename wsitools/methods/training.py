@@ -16,7 +16,7 @@ from wsitools.slides.reading import usable_cores
 from wsitools.stages.settings import Settings
 from wsitools.survival.cox_loss import cox_loss
 from wsitools.survival.outcomes import Outcomes
-from wsitools.vision.devices import choose_device, use_threads
+from wsitools.vision.devices import choose_device, choose_precision, use_threads
 
 Network = TypeVar("Network", bound=nn.Module)
 PATIENCE = 10
@@ -26,6 +26,12 @@ def training_device(settings: Settings, threaded: bool = True) -> torch.device:
     """The device to use. Also sets the CPU's threads."""
     use_threads(settings.jobs or usable_cores() if threaded else 1)
     return choose_device(settings.device)
+
+
+def training_dtype(settings: Settings, device: torch.device) -> torch.dtype:
+    dtype = choose_precision(settings.precision, device, tolerant=True)
+    # Training has no loss scaling, without which gradients underflow in float16.
+    return torch.float32 if dtype == torch.float16 else dtype
 
 
 def train(

@@ -1,0 +1,138 @@
+"""Every method on tile features, on three TCGA cohorts: the tables of man/methods.md.
+
+    python -m tests.bench.study_cohorts WORK_DIR [DATA_DIR]
+
+Prints Markdown tables. Finished runs are kept in WORK_DIR.
+"""
+
+import csv
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from tests.bag_cohorts import write_bags, write_csv
+from tests.bench.harness import SHARED, run_wsitools
+from tests.bench.study_heads import timed_crossval
+
+COHORTS = {"COADREAD": "age,sex,stage", "KIRC": "age,sex,stage", "GBMLGG": "age,sex"}
+"""With their covariates; GBMLGG has no stage."""
+MAIN = ("deepattnmisl", "deepdismisl", "meanfeature")
+BASELINES = ("abmil", "deepmisl", "mesonet", "meanpool", "maxpool")
+SEED = 2027
+"""The defaults were chosen on seed 100."""
+SHUFFLES = 10
+
+
+def read_rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def interval(row, column="c_index", form=".3f"):
+    value, low, high = (float(row[column + end]) for end in ("", "_low", "_high"))
+    return f"{value:{form}} ({low:{form}} to {high:{form}})".replace("-", "−")
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+class Study:
+    def __init__(self, work, data):
+        self.work, self.data = work, data
+        for cohort in COHORTS:
+            with np.load(data / f"cohorts/{cohort}_bags.npz") as bags:
+                write_bags(work / cohort, bags)
+
+    def run(self, cohort, method, tag="", *options, labels=None):
+        """The file of risks, and the CPU seconds that it took."""
+        name = "-".join(filter(None, [cohort, method, tag]))
+        labels = labels or self.data / f"cohorts/{cohort}_labels.csv"
+        arguments = [self.work / cohort, "--labels", labels, "--method", method, "--seed", SEED]
+        taken = timed_crossval(self.work, name, *arguments, *options)
+        return self.work / f"{name}.risks.csv", taken
+
+    def clinical(self, cohort, method, repeats):
+        options = "--covariates", COHORTS[cohort], "--repeats", repeats
+        return self.run(cohort, method, f"covariates{repeats}", *options)
+
+    def all_methods(self):
+        def row(method):
+            runs = [
+                self.clinical(c, method, 5)
+                if method == "clinical"
+                else self.run(c, method, "", "--repeats", 5)
+                for c in COHORTS
+            ]
+            seconds = " / ".join(f"{taken:.0f}" for _, taken in runs)
+            return [f"`{method}`", *(interval(evaluate(risks)[0]) for risks, _ in runs), seconds]
+
+        print_table(["", *COHORTS, "CPU seconds"], map(row, ("clinical", *MAIN, *BASELINES)))
+
+    def sites_held_out(self):
+        def cell(cohort, method):
+            risks, _ = self.run(cohort, method, "site", "--group-by", "site", "--repeats", 5)
+            return interval(evaluate(risks)[0])
+
+        print_table(
+            ["sites held out", *COHORTS], ([f"`{m}`", *(cell(c, m) for c in COHORTS)] for m in MAIN)
+        )
+
+    def beside_the_clinic(self):
+        def cell(cohort, method):
+            runs = [self.clinical(cohort, name, 2)[0] for name in ("clinical", method)]
+            return interval(evaluate(*runs)[1], "difference", "+.3f")
+
+        print_table(
+            ["gain over `clinical`", *COHORTS],
+            ([f"`{m}`", *(cell(c, m) for c in COHORTS)] for m in MAIN),
+        )
+
+    def shuffled(self):
+        labels = read_rows((self.data / "cohorts/KIRC_labels.csv").read_text())
+        patients, *outcomes = ([row[c] for row in labels] for c in ("patient", "time", "event"))
+        scores = []
+        for shuffle in range(SHUFFLES):
+            path = write_csv(
+                self.work / f"shuffled{shuffle}.csv",
+                patient=np.random.default_rng([SEED, shuffle]).permutation(patients),
+                **dict(zip(("time", "event"), outcomes, strict=True)),
+            )
+            risks, _ = self.run(
+                "KIRC", ",".join(MAIN + BASELINES), f"shuffle{shuffle}", labels=path
+            )
+            scores.append([float(row["c_index"]) for row in evaluate(risks)])
+        print_table(
+            ["", *MAIN, *BASELINES], [["shuffled", *(f"{c:.3f}" for c in np.mean(scores, 0))]]
+        )
+
+    def precision(self):
+        def cell(cohort, method):
+            files = [
+                self.run(cohort, method, p, "--precision", p)[0] for p in ("float32", "bfloat16")
+            ]
+            exact, quick = (read_rows(path.read_text()) for path in files)
+            folds = np.array([row["fold"] for row in exact])
+            risks = np.array([[float(row["risk"]) for row in rows] for rows in (exact, quick)])
+            least = min(spearmanr(*risks[:, folds == fold])[0] for fold in set(folds))
+            return f"{least:.4f}, {float(evaluate(*files)[1]['difference']):+.4f}"
+
+        header = ["bfloat16: least rank correlation in a fold, change in C-index", *COHORTS]
+        print_table(header, ([f"`{m}`", *(cell(c, m) for c in COHORTS)] for m in MAIN[:2]))
+
+
+def evaluate(*risks):
+    return read_rows(run_wsitools("evaluate", *risks).decode())
+
+
+if __name__ == "__main__":
+    study = Study(Path(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else SHARED)
+    study.precision()
+    study.all_methods()
+    study.sites_held_out()
+    study.beside_the_clinic()
+    study.shuffled()
