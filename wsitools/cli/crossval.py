@@ -103,11 +103,10 @@ def run(
         wsitools crossval feats.csv --labels clinical.csv --head ridge-cox,lasso-cox --folds 3
     """
     column = folding.column()
-    labels = read_labels(options)
-    if column:
-        labels.values(column, list(labels.rows))
+    columns = [column] if column else []
+    labels = read_labels(options, columns)
     with csv_output(output, CROSSVAL_COLUMNS) as writer:
-        study = read_study(inputs, options, labels, filter(None, [column]))
+        study = read_study(inputs, output, options, labels, columns)
         if copies := shared_slides(study.cohort):
             raise WsitoolsError(f"{copies}; it would be trained and tested on, so remove one")
         splits = splits_of(folding.assign(study, labels, options.stages.running.seed))

@@ -10,6 +10,7 @@ import typer
 from wsitools.cli.options import positive
 from wsitools.methods.options import Options
 from wsitools.methods.registry import METHODS
+from wsitools.vision.catalog import find_encoder
 
 _NETWORKS = "Training (every method with a network)"
 _CLUSTERS = "deepattnmisl, deepmisl, abmil"
@@ -49,6 +50,13 @@ def _list_of(kind: type, low: float, high: float) -> Callable[[str | None], tupl
         return values
 
     return parsed
+
+
+def _known_encoder(name: str | None) -> str | None:
+    """Checked now, and not after the slides have been read."""
+    if name is not None:
+        find_encoder(name)
+    return name
 
 
 def _default(name: str) -> str:
@@ -287,6 +295,10 @@ class MethodOptions:
     areas: Annotated[
         Switch, _switch(_PIXELS, "--areas/--no-areas", "Add the five area features, as by default.")
     ] = None
+    penalize_areas: Annotated[
+        Switch,
+        _switch(_PIXELS, "--penalize-areas", "Penalise the areas like the networks' features."),
+    ] = None
     weighting: Annotated[
         Switch,
         _switch(
@@ -303,6 +315,7 @@ class MethodOptions:
             "NAME",
             "An encoder, such as resnet34, that wsisa fine-tunes in place of DeepConvSurv.",
             show_default=False,
+            callback=_known_encoder,
         ),
     ] = None
 

@@ -10,7 +10,7 @@ import typer
 from wsitools.cli.options import Output
 from wsitools.cli.prediction_job import PredictionJob
 from wsitools.cli.streams import csv_output, is_sheet
-from wsitools.cli.study import patient_sources
+from wsitools.cli.study import patient_sources, refuse_overwriting
 from wsitools.cli.study_options import PatientInputs, StageOptions
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.models import read_model
@@ -116,6 +116,7 @@ def run(
     distances = {}
     with csv_output(output, _COLUMNS) as writer:
         found = patient_sources(inputs, optional=learned.method == "clinical" and bool(table))
+        refuse_overwriting(output, [*found, patients, Path(model)])
         has_tiles = bool(found) and not is_sheet(found[0])
         for made in job.predictions(found):
             name, group = made.patient.name, risk_group(made.risk, learned.median_risk)

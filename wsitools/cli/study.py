@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,13 @@ class Study:
     one_slide: bool
 
 
+def refuse_overwriting(output: Path | None, inputs: Iterable[Source | None]) -> None:
+    if output and output.is_file():
+        for source in inputs:
+            if isinstance(source, Path) and source.exists() and source.samefile(output):
+                raise UsageError(f"{output} is an input too; write to another file")
+
+
 def patient_sources(inputs: Sequence[str] | None, optional: bool) -> list[Source]:
     """All CSVs, or none. They are `optional` for the method clinical, which has its own table."""
     if optional and not inputs and (sys.stdin.isatty() or not sys.stdin.buffer.peek(1)):  # type: ignore[attr-defined]
@@ -55,17 +63,20 @@ def patient_sources(inputs: Sequence[str] | None, optional: bool) -> list[Source
     return found
 
 
-def read_labels(options: StudyOptions) -> Labels:
+def read_labels(options: StudyOptions, columns: Sequence[str] = ()) -> Labels:
     """Wrong usage and wrong columns are told here, before any wait for input."""
     if methods := names(options.method):
         options.plans(methods)
     labels = options.labelling.read()
-    labels.covariates(names(options.covariates), list(labels.rows))
+    for column in (*names(options.covariates), *columns):
+        if loose(column) != "site":  # Barcodes may give it.
+            labels.sheet.names(column)
     return labels
 
 
 def read_study(
     inputs: Sequence[str] | None,
+    output: Path | None,
     options: StudyOptions,
     labels: Labels,
     reserved: Iterable[str] = (),
@@ -73,6 +84,7 @@ def read_study(
     """`reserved` names further columns that must not become features."""
     methods, asked = names(options.method), options.stages.settings()
     found = patient_sources(inputs, optional=methods == ["clinical"])
+    refuse_overwriting(output, [*found, options.labelling.labels])
     from_sheets = bool(found) and is_sheet(found[0])
     methods = methods or ["table" if from_sheets else "deepattnmisl"]
     plans = options.plans(methods)

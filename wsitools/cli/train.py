@@ -1,15 +1,26 @@
 import logging
+from pathlib import Path
 
 from wsitools.cli.method_options import names
 from wsitools.cli.options import Output
 from wsitools.cli.streams import binary_output, refuse_terminal
 from wsitools.cli.study import read_labels, read_study, shared_slides
 from wsitools.cli.study_options import PatientInputs, StudyOptions
+from wsitools.cli.workers import attempt
 from wsitools.errors import UsageError
 from wsitools.files.models import write_model
+from wsitools.files.names import SLIDE_SUFFIXES
+from wsitools.files.tables import TileTable
 from wsitools.methods.model import train_model
+from wsitools.stages.pipeline import load
 
 log = logging.getLogger(__name__)
+
+
+def _is_slide_or_table(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    return path.suffix.lower() in SLIDE_SUFFIXES or isinstance(attempt(load, path).value, TileTable)
 
 
 def run(*, inputs: PatientInputs = None, output: Output = None, options: StudyOptions) -> None:
@@ -33,10 +44,12 @@ def run(*, inputs: PatientInputs = None, output: Output = None, options: StudyOp
     if len(names(options.method)) > 1 or len(names(options.head)) > 1:
         raise UsageError("a model has one method and one head; 'crossval' compares several")
     refuse_terminal(output)
+    if output and _is_slide_or_table(output):  # As after `train -o bags/*.npz`.
+        raise UsageError(f"{output} is a slide or a tile table; write the model to another file")
     labels = read_labels(options)
     # Opened first, so that a folder that is not there does not cost a night's training.
     with binary_output(output) as stream:
-        study = read_study(inputs, options, labels)
+        study = read_study(inputs, output, options, labels)
         if copies := shared_slides(study.cohort):
             log.warning("%s", copies)
         model = train_model(study.cohort, study.outcomes, study.plans[0], study.one_slide)

@@ -61,6 +61,8 @@ def fit(
         fitted_heads = {NO_HEAD: {"weights": _blend(learner, rows, outcomes, outputs, rng)}}
     else:
         free = np.arange(outputs.shape[1]) >= own.shape[1]
+        if learned.free is not None:
+            free[: own.shape[1]] = learned.free
         seed, options = int(rng.integers(2**31)), learner.options
         fitted_heads = {
             head: fit_head(

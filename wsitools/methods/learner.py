@@ -22,6 +22,8 @@ class Fit:
     """What to fit the head on, where that is not `apply` on the training patients."""
     unseen: np.ndarray | None = None
     """Which training patients the method kept from its networks, for the head to tune on."""
+    free: np.ndarray | None = None
+    """Which of the features the head must not penalise."""
 
 
 class Learner(ABC):

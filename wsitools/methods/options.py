@@ -53,5 +53,6 @@ class Options:
     tissues: tuple[str, ...] = ("TUM", "LYM", "STR", "MUC")
     search_tissues: bool = False
     areas: bool = True
+    penalize_areas: bool = False
     weighting: bool = True
     backbone: str | None = None

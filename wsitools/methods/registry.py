@@ -121,9 +121,9 @@ METHODS: dict[str, Method] = {
     "tissue-convsurv": Method(
         "pixels.tissues:TissueConvSurv",
         stages=("tile", "tissuemap"),
-        options=(*_PIXELS, "tissues", "search_tissues", "areas", "weighting"),
+        options=(*_PIXELS, "tissues", "search_tissues", "areas", "penalize_areas", "weighting"),
         defaults=_PIXEL_TRAINING,
-        paper=_PIXELS_PAPER,
+        paper={**_PIXELS_PAPER, "penalize_areas": True},
         feeds_head=True,
         scores_tiles=True,
     ),
