@@ -75,6 +75,11 @@ def test_rsf(tied):
     np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
+def test_rsf_loses_little_by_pooling_many_death_times():
+    reference = RandomSurvivalForest(50, low_memory=True, **tree_settings(300, 9, 0))
+    assert np.corrcoef(both("rsf", reference, *planted(330, 9), trees=50))[0, 1] > 0.98
+
+
 @pytest.mark.parametrize("tied", [False, True])
 def test_gbrt(tied):
     reference = GradientBoostingSurvivalAnalysis(n_estimators=25, **tree_settings(200, 9, 0))

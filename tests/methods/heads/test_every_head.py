@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,12 +28,12 @@ def test_the_registry_lists_every_head():
 
 def test_a_linear_head_needs_no_heavy_library():
     script = (
-        "import sys; from tests.methods.heads.cases import planted\n"
+        "import sys; from cases import planted\n"
         "from wsitools.methods.heads import HEADS, fit_head\n"
         "for name in set(HEADS) - {'rsf', 'gbrt'}: fit_head(name, *planted(30, 3))\n"
         "sys.exit(' '.join({'torch', 'scipy', 'sklearn'} & set(sys.modules)) or None)"
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parent)
 
 
 @every_head

@@ -29,7 +29,7 @@ def tissue_table(path, layout, darkness, seed):
 
 def planted_cohort(folder, patients):
     rng = np.random.default_rng(0)
-    area, darkness = rng.integers(2, 10, patients), rng.random(patients)
+    area, darkness = rng.choice([2, 3, 8, 9], patients), rng.random(patients)
     people = []
     for number in range(patients):
         layout = np.where(np.arange(12) < area[number], "TUM", "STR").reshape(3, 4)

@@ -12,13 +12,13 @@ import torch
 from tests.methods.pixels.cases import SETTINGS, SIDE, planted_cohort, tissue_table
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.methods.cohort import Cohort, Patient
-from wsitools.methods.heads import fit_head, predict_head
+from wsitools.methods.crossval import cross_validate, splits_of
 from wsitools.methods.options import Options
 from wsitools.methods.pixels import networks, sample, tissues, wsisa
 from wsitools.methods.pixels.groups import Group
+from wsitools.methods.plans import Plan, make_plan
 from wsitools.methods.registry import METHODS
 from wsitools.stages.pixels import read_tiles
-from wsitools.survival.folds import inner_folds
 from wsitools.survival.metrics import concordance
 from wsitools.survival.outcomes import Outcomes
 
@@ -45,23 +45,26 @@ def fitted(learner, outcomes):
 
 
 def out_of_fold(method, cohort, outcomes, **options):
-    scores = []
-    with learner_for(method, cohort, **options) as learner:
-        for train, test in inner_folds(outcomes.event, 3, 0):
-            fit = learner.fit(train, outcomes[train], np.random.default_rng(0))
-            risk = learner.apply(fit.arrays, test)
-            if METHODS[method].feeds_head:
-                x = learner.apply(fit.arrays, train)
-                head = fit_head("ridge-cox", x, outcomes[train], unseen=fit.unseen)
-                risk = predict_head("ridge-cox", head, risk)
-            scores.append(concordance(outcomes[test], risk))
-    return np.mean(scores)
+    heads = make_plan(method).heads
+    plan = Plan(method, heads, replace(QUICK, **options))
+    folds = splits_of([np.arange(len(cohort)) % 3])
+    held_out = cross_validate(cohort, outcomes, plan, folds)
+    return np.mean([concordance(outcomes[fold.split.held_out], fold.risks) for fold in held_out])
 
 
 def test_areas_find_the_area_and_the_networks_add_the_look(planted):
     areas = out_of_fold("areas", *planted, dichotomize=True)
     assert areas > 0.6
     assert out_of_fold("tissue-convsurv", *planted) > areas + 0.08
+
+
+def test_networks_that_only_memorise_do_not_drown_the_areas(planted):
+    cohort = planted[0]
+    area = np.array([np.sum(p.tables[0]["tissue"] == 4) for p in cohort.patients])
+    outcomes = Outcomes(np.random.default_rng(0).exponential(0.75**area), np.ones(len(area), bool))
+    memorising = {"epochs": 20, "learning_rate": 3e-3, "min_sample": 1, "weighting": False}
+    areas = out_of_fold("areas", cohort, outcomes, dichotomize=True)
+    assert out_of_fold("tissue-convsurv", cohort, outcomes, **memorising) > areas - 0.04 > 0.6
 
 
 @pytest.mark.parametrize("method", ["deepconvsurv", "wsisa"])
@@ -127,6 +130,7 @@ def test_tissue_features_and_their_ablations(planted):
     with learner_for("tissue-convsurv", cohort, epochs=1, areas=False, weighting=False) as learner:
         plain = fitted(learner, outcomes)
     assert whole.features.shape == (24, 133) and plain.features.shape == (24, 128)
+    assert np.flatnonzero(whole.free).tolist() == [128, 129, 130, 131, 132]
     names = whole.arrays["names"]
     assert list(names[[0, 32, 127, 128]]) == ["TUM_0", "LYM_0", "MUC_31", "max_tumor_area"]
     assert whole.features[:, :32].any() and not whole.features[:, 32:64].any()
@@ -150,7 +154,7 @@ def test_the_search_is_not_fooled_by_a_network_that_memorised():
     outcomes = Outcomes(rng.exponential(np.exp(-risk)), np.ones(200, bool))
     memorised = np.where(unseen, rng.normal(size=200), -np.log(outcomes.time))
     trained = [Group({"weights": x}, x[:, None], x) for x in (memorised, risk)]
-    assert tissues._best_subset(trained, np.empty((200, 0)), outcomes, unseen, 0) == [1]
+    assert tissues._best_subset(trained, np.empty((200, 0)), True, outcomes, unseen, 0) == [1]
 
 
 @pytest.mark.parametrize(("scores", "kept"), [([0.4, 0.7, 0.6], [1, 2]), ([0.4, 0.5, 0.3], [1])])
@@ -162,6 +166,16 @@ def test_wsisa_scores_only_the_tiles_of_clusters_that_it_kept(scores, kept, plan
         scored = np.concatenate([np.isfinite(learner.score_tiles(arrays, row)) for row in FEW])
         np.testing.assert_array_equal(scored, np.isin(learner.groups(arrays, FEW), kept))
     assert 0 < scored.sum() < len(scored)
+
+
+def test_tile_scores_cover_the_chosen_tissues_beyond_the_sample(planted):
+    cohort = few(planted[0])
+    with learner_for(
+        "tissue-convsurv", cohort, epochs=1, min_sample=1, tissues=("TUM",)
+    ) as learner:
+        scores = learner.score_tiles(fitted(learner, planted[1]).arrays, 0)
+        assert len(learner.sample.tiles_of(0)) == 1
+    np.testing.assert_array_equal(np.isfinite(scores), cohort.patients[0].tables[0]["tissue"] == 4)
 
 
 def test_a_backbone_is_fine_tuned_and_needs_no_file_to_predict(planted, monkeypatch):

@@ -62,9 +62,11 @@ def fit_head(
     return arrays | getattr(import_module(f"{__name__}.{module}"), function)(problem)
 
 
-def inner_loss(x: np.ndarray, outcomes: Outcomes, *, seed: int, unseen: np.ndarray) -> float:
+def inner_loss(
+    x: np.ndarray, outcomes: Outcomes, *, free: np.ndarray, seed: int, unseen: np.ndarray
+) -> float:
     """How badly `ridge-cox` at its best predicts the unseen patients. It compares column sets."""
-    _, problem = _posed(x, outcomes, None, seed, Options(), unseen)
+    _, problem = _posed(x, outcomes, free, seed, Options(), unseen)
     return ridge_cox_loss(problem) if problem.x.size else np.inf
 
 

@@ -14,6 +14,7 @@ from wsitools.survival.outcomes import Outcomes
 
 _PENALTY_A_DEATH = 9
 """CoxBoost's own default, which makes a step a tenth of Newton's."""
+_SHORTLIST = 6
 MOST_PAIRS = 100_000
 
 
@@ -22,31 +23,24 @@ def fit_coxboost(problem: Problem) -> dict[str, np.ndarray]:
     x, free = problem.x, problem.free
     if free.all():
         return {"weights": free_weights(problem, problem.rows)}
+    mandatory, optional = x[:, free], np.flatnonzero(~free)
 
     def path(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         likelihood = CoxLoss(problem.outcomes[rows])
         loss = problem.loss_on(rows, lambda _: likelihood)
         penalty = _PENALTY_A_DEATH * problem.outcomes.event[rows].sum()
-        mandatory = x[:, free]
         weights = free_weights(problem, rows)
         risk = x @ weights
-
-        def bend(column: int) -> float:
-            return likelihood.information(x[rows, column, None], risk[rows])[0, 0] + penalty
-
         while True:
-            score = np.where(free, 0, -loss(risk)[1] @ x)
-            # The information is at least 0, so most columns lose on their score alone.
-            best, gain, step = 0, 0.0, 0.0
-            for column in np.argsort(-np.abs(score)):
-                if score[column] ** 2 / penalty <= gain:
-                    break
-                move = score[column] / bend(column)
-                if move * score[column] > gain:
-                    best, gain, step = column, move * score[column], move
+            score = -loss(risk)[1] @ x
+            # The penalty dwarfs the information, so the best column is among the highest scores.
+            columns = optional[np.argsort(-np.abs(score[optional]))[:_SHORTLIST]]
+            information = likelihood.information(x[:, columns][rows], risk[rows]).diagonal()
+            steps = score[columns] / (information + penalty)
+            best = (steps * score[columns]).argmax()
             weights = weights.copy()
-            weights[best] += step
-            risk = risk + step * x[:, best]
+            weights[columns[best]] += steps[best]
+            risk = risk + steps[best] * x[:, columns[best]]
             if free.any():
                 hessian = likelihood.information(mandatory[rows], risk[rows])
                 gradient = loss(risk)[1] @ mandatory + STABILISER * weights[free]

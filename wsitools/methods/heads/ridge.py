@@ -18,7 +18,7 @@ def fit_ridge_cox(problem: Problem) -> dict[str, np.ndarray]:
 
 
 def ridge_cox_loss(problem: Problem) -> float:
-    path = _path(problem, _principal_components(problem.x)[0], CoxLoss)
+    path = _path(problem, _principal_components(problem.x[:, ~problem.free])[0], CoxLoss)
     return best_step(problem, path, by_loss(problem, CoxLoss))[1]
 
 

@@ -34,7 +34,7 @@ def fit_rsf(problem: Problem) -> dict[str, np.ndarray]:
         problem.options.trees,
         max_samples=min(len(x), MOST_PATIENTS_A_TREE),
         low_memory=True,
-        **tree_settings(*x.shape, problem.seed),
+        **tree_settings(len(x), x.shape[1], problem.seed),
     )
     forest.fit(x, Surv.from_arrays(problem.outcomes.event, coarse_times(problem.outcomes)))
     arrays = _flattened(forest.estimators_, 1 / problem.options.trees)
@@ -86,7 +86,7 @@ def fit_gbrt(problem: Problem) -> dict[str, np.ndarray]:
     from sklearn.tree import DecisionTreeRegressor
 
     x = problem.x.astype(np.float32, order="F")
-    settings: dict[str, Any] = tree_settings(*x.shape, problem.seed)
+    settings: dict[str, Any] = tree_settings(len(x), x.shape[1], problem.seed)
 
     def path(rows: np.ndarray) -> Iterator[tuple[tuple[np.ndarray, list[Any]], np.ndarray]]:
         loss = problem.loss_on(rows, CoxLoss)

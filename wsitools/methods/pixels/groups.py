@@ -1,13 +1,14 @@
 """Methods that sort tiles into groups, train a network for each, and feed a head their features."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from wsitools import progress
 from wsitools.methods.learner import Arrays, nested, part
-from wsitools.methods.pixels.learner import PixelLearner
+from wsitools.methods.pixels.learner import PixelLearner, TileResults
 from wsitools.methods.pixels.networks import FEATURES
 from wsitools.survival.folds import inner_folds
 from wsitools.survival.outcomes import Outcomes
@@ -78,15 +79,13 @@ class GroupLearner(PixelLearner):
             blocks.append(np.minimum(features, network.get("ceiling", 0)))
         return np.hstack(blocks)
 
-    def score_tiles(self, arrays: Arrays, row: int) -> np.ndarray:
-        """Each tile's risk by its group's network, less the training patients' mean."""
-        scores, rows = self.unscored(row), np.array([row])
+    def tile_risks(self, arrays: Arrays, rows: np.ndarray) -> Iterator[TileResults]:
+        """By each group's network, less its mean over the training patients."""
         groups = self.groups(arrays, rows)
         for group in arrays["kept"]:
             if network := part(f"group{group}", arrays):
-                tiles, results = next(self.outputs(network, groups == group, rows))
-                scores[self.sample.places[tiles]] = results[:, -1] - network["centre"]
-        return scores
+                for tiles, results in self.outputs(network, groups == group, rows):
+                    yield tiles, results[:, -1] - network["centre"]
 
     def _pooled(
         self, network: Arrays, groups: np.ndarray, group: int, rows: np.ndarray

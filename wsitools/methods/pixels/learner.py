@@ -1,7 +1,9 @@
 """What the methods on pixels share, and the plainest of them: one DeepConvSurv for all tiles."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,9 +18,19 @@ from wsitools.methods.options import Options
 from wsitools.methods.pixels import networks
 from wsitools.methods.pixels.networks import FEATURES, TileNetwork
 from wsitools.methods.pixels.sample import Sample
-from wsitools.methods.training import batches, restore, train, weights_of
+from wsitools.methods.training import (
+    batches,
+    restore,
+    train,
+    training_device,
+    training_dtype,
+    weights_of,
+)
 from wsitools.survival.outcomes import Outcomes
-from wsitools.vision.devices import choose_device, choose_precision, computing_in
+from wsitools.vision.devices import computing_in
+
+TileResults = tuple[np.ndarray, np.ndarray]
+"""Tiles by their numbers in the sample, and a result for each."""
 
 _CALIBRATION_TILES = 256
 _PREDICTION_BATCH = {"cpu": 16, "cuda": 256}
@@ -29,10 +41,7 @@ class PixelLearner(Learner):
 
     def __init__(self, cohort: Cohort, options: Options) -> None:
         super().__init__(cohort, options)
-        self.device = choose_device(cohort.settings.device)
-        # Training has no loss scaling, without which gradients underflow in float16.
-        dtype = choose_precision(cohort.settings.precision, self.device, tolerant=True)
-        self._training_dtype = torch.float32 if dtype == torch.float16 else dtype
+        self.device = training_device(cohort.settings)
         self.sample = Sample(cohort, options, self.strata, self.wants_thumbnails)
 
     def strata(self, table: TileTable) -> np.ndarray:
@@ -44,6 +53,20 @@ class PixelLearner(Learner):
         for row in np.unique(self.sample.owners):
             rows[row] = self.sample.colours[self.sample.tiles_of(row)].mean(axis=0)
         return rows
+
+    def score_tiles(self, arrays: Arrays, row: int) -> np.ndarray:
+        """Every tile is read, since a map of the sample alone would be mostly gaps."""
+        patient = self.cohort.patients[row]
+        alone = Cohort([patient], self.cohort.settings)
+        scores = np.full(patient.tiles, np.nan, np.float32)
+        with closing(type(self)(alone, replace(self.options, sample=1, max_sample=0))) as whole:
+            for tiles, risks in whole.tile_risks(arrays, np.array([0])):
+                scores[whole.sample.places[tiles]] = risks
+        return scores
+
+    @abstractmethod
+    def tile_risks(self, arrays: Arrays, rows: np.ndarray) -> Iterator[TileResults]:
+        """Those tiles of these patients that a network reads, with their risks."""
 
     def close(self) -> None:
         self.sample.close()
@@ -59,13 +82,15 @@ class PixelLearner(Learner):
         if not outcomes.event[owners].any():
             return {}
 
+        dtype = training_dtype(self.cohort.settings, self.device)
+
         def build() -> TileNetwork:
             if self.options.backbone:
                 return networks.pretrained(self.options.backbone)
             return networks.deep_conv_surv(self.sample.side)
 
         def risks(network: TileNetwork, items: np.ndarray) -> Tensor:
-            with computing_in(self._training_dtype, self.device):
+            with computing_in(dtype, self.device):
                 return network(self._pixels(tiles[items]))[:, -1]
 
         with _repeatable():
@@ -78,7 +103,7 @@ class PixelLearner(Learner):
 
     def outputs(
         self, arrays: Arrays, chosen: np.ndarray, rows: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    ) -> Iterator[TileResults]:
         """For each patient, the `chosen` tiles, and a row of features and risk for each."""
         if "layout" in arrays:
             network = networks.laid_out(arrays["layout"])
@@ -99,9 +124,6 @@ class PixelLearner(Learner):
                 raise WsitoolsError("a network's output is not finite; lower --learning-rate")
             yield tiles, results
 
-    def unscored(self, row: int) -> np.ndarray:
-        return np.full(self.cohort.patients[row].tiles, np.nan, np.float32)
-
     def _pixels(self, tiles: np.ndarray) -> Tensor:
         return torch.from_numpy(self.sample.pixels(tiles)).to(self.device)
 
@@ -113,14 +135,11 @@ class DeepConvSurv(PixelLearner):
         return Fit(self.train_network(self._every_tile, rows, outcomes, rng))
 
     def apply(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
-        outputs = self.outputs(arrays, self._every_tile, rows)
-        return np.array([results[:, -1].mean() for _, results in outputs])
+        return np.array([risks.mean() for _, risks in self.tile_risks(arrays, rows)])
 
-    def score_tiles(self, arrays: Arrays, row: int) -> np.ndarray:
-        scores = self.unscored(row)
-        for tiles, results in self.outputs(arrays, self._every_tile, np.array([row])):
-            scores[self.sample.places[tiles]] = results[:, -1]
-        return scores
+    def tile_risks(self, arrays: Arrays, rows: np.ndarray) -> Iterator[TileResults]:
+        for tiles, results in self.outputs(arrays, self._every_tile, rows):
+            yield tiles, results[:, -1]
 
     @property
     def _every_tile(self) -> np.ndarray:

@@ -52,9 +52,10 @@ class TissueConvSurv(GroupLearner):
         areas = apply_cuts(self.areas[rows], cuts)
         unseen, count = draw_unseen(outcomes, rng), len(self.tissues)
         trained = self.train_groups(self.sample.strata, count, rows, outcomes, unseen, rng)
-        kept = list(range(count))
+        kept, free_areas = list(range(count)), not self.options.penalize_areas
         if self.options.search_tissues:
-            kept = _best_subset(trained, areas, outcomes, unseen, int(rng.integers(2**31)))
+            seed = int(rng.integers(2**31))
+            kept = _best_subset(trained, areas, free_areas, outcomes, unseen, seed)
             log.info("tissue-convsurv: keeping %s", ",".join(self.tissues[n] for n in kept))
 
         names = feature_names([self.tissues[number] for number in kept])
@@ -62,7 +63,8 @@ class TissueConvSurv(GroupLearner):
             "names": np.array([*names, *self.area_names]),
             "cuts": np.append(np.full(len(names), np.nan), cuts),
         }
-        return Fit(arrays, np.hstack([*(trained[n].features for n in kept), areas]), unseen)
+        features, free = _joined([trained[number] for number in kept], areas, free_areas)
+        return Fit(arrays, features, unseen, free)
 
     def apply(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
         return apply_cuts(
@@ -92,15 +94,29 @@ def _chosen_tissues(table: TileTable, options: Options) -> list[str]:
     return tissues
 
 
+def _joined(
+    groups: list[Group], areas: np.ndarray, free_areas: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The head's columns, and which are free: a penalty strong enough for networks that have
+    memorised their patients would erase the areas too."""
+    x = np.hstack([*(group.features for group in groups), areas])
+    return x, free_areas & (np.arange(x.shape[1]) >= x.shape[1] - areas.shape[1])
+
+
 def _best_subset(
-    trained: list[Group], areas: np.ndarray, outcomes: Outcomes, unseen: np.ndarray, seed: int
+    trained: list[Group],
+    areas: np.ndarray,
+    free_areas: bool,
+    outcomes: Outcomes,
+    unseen: np.ndarray,
+    seed: int,
 ) -> list[int]:
     """By ridge Cox regression, scored on the unseen patients. Of equals, the largest."""
     usable = [number for number, group in enumerate(trained) if group.arrays]
 
     def loss(subset: tuple[int, ...]) -> float:
-        x = np.hstack([*(trained[number].features for number in subset), areas])
-        return inner_loss(x, outcomes, seed=seed, unseen=unseen)
+        x, free = _joined([trained[number] for number in subset], areas, free_areas)
+        return inner_loss(x, outcomes, free=free, seed=seed, unseen=unseen)
 
     subsets = [s for size in range(len(usable), 0, -1) for s in combinations(usable, size)]
     return list(min(subsets, key=loss, default=range(len(trained))))

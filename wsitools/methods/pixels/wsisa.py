@@ -18,6 +18,7 @@ _MOST_TILES_CLUSTERED = 50_000
 
 class Wsisa(GroupLearner):
     wants_thumbnails = True
+    score_kind = "selected"
 
     def fit(self, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator) -> Fit:
         tiles = np.flatnonzero(np.isin(self.sample.owners, rows))
