@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from wsitools.cli.options import Output, RunOptions, TissueOptions, positive, settings
+from wsitools.cli.options import ComputeOptions, Output, Seed, TissueOptions, positive, settings
 from wsitools.cli.streams import binary_output, csv_output
 from wsitools.vision.blueprint import DEFAULT_MPP, DEFAULT_SIZE, MAX_SIDE, SHORT_RESNET
 
@@ -38,9 +38,15 @@ class TrainingOptions:
     ] = SHORT_RESNET
     epochs: Annotated[int, _training("N", "Passes over the patches.", min=1)] = 16
     batch_size: Annotated[int, _training("N", "Patches a step.", min=2, max=4096)] = 36
-    learning_rate: Annotated[float, _training("X", "AdamW's, at its peak.", callback=positive)] = (
-        5e-4
-    )
+    learning_rate: Annotated[
+        float | None,
+        _training(
+            "X",
+            "AdamW's, at its peak.",
+            callback=positive,
+            show_default=f"0.0005 for {SHORT_RESNET}, else 0.0001",
+        ),
+    ] = None
     tile_size: Annotated[
         int, _training("PIXELS", "The side of the tiles to be classified.", min=16, max=MAX_SIDE)
     ] = DEFAULT_SIZE
@@ -59,7 +65,8 @@ def train(
     ] = None,
     output: Output = None,
     training: TrainingOptions,
-    running: RunOptions,
+    seed: Seed = 0,
+    running: ComputeOptions,
 ) -> None:
     """Train a tissue classifier on a folder of patches for each class.
 
@@ -69,7 +76,7 @@ def train(
 
     The whole network is fine-tuned, on patches that are turned, rescaled, blurred, recompressed,
     re-stained and joined into mosaics. Every class is drawn equally often. The same seed gives
-    the same classifier on the same machine.
+    the same classifier on the same machine and --jobs.
 
     Patches of one slide are alike, so judge a classifier only on slides that it never saw: keep
     them in another folder, or use --hold-out and then 'classifier check --only'.
@@ -84,7 +91,8 @@ def train(
 
     options = dict(vars(training))
     encoder = options.pop("encoder")
-    plan = Plan(patch_mpp=mpp, seed=running.seed, **options)
+    options["learning_rate"] = training.learning_rate or (5e-4 if encoder == SHORT_RESNET else 1e-4)
+    plan = Plan(patch_mpp=mpp, seed=seed, **options)
     _, patches = split_by_slide(find_patches(patch_dir), _names(hold_out))
     with binary_output(output) as stream:
         train_classifier(
@@ -115,7 +123,7 @@ def check(
     ] = None,
     output: Output = None,
     tissue: TissueOptions,
-    running: RunOptions,
+    running: ComputeOptions,
 ) -> None:
     """Count how many labelled patches a classifier gets right.
 

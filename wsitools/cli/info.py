@@ -13,6 +13,7 @@ from wsitools.files.npz import read_npz
 from wsitools.files.tables import FORMAT, Recipe, TileTable
 from wsitools.slides.opening import open_slide
 from wsitools.stages.pipeline import is_table, load
+from wsitools.vision import classifier_file
 
 _COLUMNS = (
     *("file", "kind", "slide", "format", "width", "height", "mpp", "levels"),
@@ -73,6 +74,17 @@ def _model_row(model: models.Model) -> dict[str, object]:
     }
 
 
+def _classifier_row(path: Path) -> dict[str, object]:
+    blueprint, archive = classifier_file.read_classifier(path)
+    return {
+        "kind": "classifier",
+        "format": classifier_file.FORMAT,
+        "mpp": blueprint.mpp,
+        "contents": " ".join(blueprint.classes),
+        "recipe": _recipe_text({"training": archive.meta["training"]}),
+    }
+
+
 def _coefficients(source: Source) -> list[tuple[object, ...]]:
     from wsitools.methods.describe import coefficient_rows
 
@@ -83,8 +95,11 @@ def _row(source: Source) -> dict[str, object]:
     is_npz = isinstance(source, Piped) or (
         is_table(source) and source.suffix.lower() not in FEATURE_FILE_SUFFIXES
     )
-    if is_npz and read_npz(source).meta.get("kind") == models.KIND:
+    kind = read_npz(source).meta.get("kind") if is_npz else None
+    if kind == models.KIND:
         return _model_row(models.read_model(source))
+    if kind == classifier_file.KIND and isinstance(source, Path):
+        return _classifier_row(source)
     loaded = load(source)
     return _slide_row(loaded) if isinstance(loaded, Path) else _table_row(loaded)
 

@@ -137,13 +137,17 @@ class TissueOptions:
     ] = None
 
 
+Seed = Annotated[int, _option("Running", "N", "Fixes all randomness.", min=0)]
+_Jobs = Annotated[
+    int | None,
+    _option("Running", "N", "Threads.", min=1, max=1024, show_default="the usable cores"),
+]
+
+
 @dataclass(frozen=True)
 class SlideOptions:
-    seed: Annotated[int, _option("Running", "N", "Fixes all randomness.", min=0)] = 0
-    jobs: Annotated[
-        int | None,
-        _option("Running", "N", "Threads.", min=1, max=1024, show_default="the usable cores"),
-    ] = None
+    seed: Seed = 0
+    jobs: _Jobs = None
     slides: Annotated[
         Path | None,
         _option(
@@ -157,7 +161,8 @@ class SlideOptions:
 
 
 @dataclass(frozen=True)
-class RunOptions(SlideOptions):
+class ComputeOptions:
+    jobs: _Jobs = None
     device: Annotated[
         str | None,
         _option(
@@ -170,10 +175,13 @@ class RunOptions(SlideOptions):
     ] = None
     precision: Annotated[
         Literal["auto", "float32", "bfloat16", "float16"] | None,
-        _option(
-            "Running", None, "The number type for encoders and classifiers.", show_default="auto"
-        ),
+        _option("Running", None, "The number type that networks run in.", show_default="auto"),
     ] = None
+
+
+@dataclass(frozen=True)
+class RunOptions(ComputeOptions, SlideOptions):
+    pass
 
 
 def settings(*groups: Any, force: bool = False) -> Settings:

@@ -103,7 +103,7 @@ def _expanded(path: Path, output: Path | None) -> list[Path]:
         table = tables.get(slide_name(slide))
         if table is None or remaking or _is_stale(table, slide):
             found.add(slide)
-            found.discard(table)  # type: ignore[arg-type]
+            found.discard(table)
     subfolders = [p for p in entries if p.is_dir() and not (output and p.samefile(output))]
     if not found and (output is None or subfolders):
         remedy = f"; for its subfolders, pipe in 'find {path} -name ...'" if subfolders else ""

@@ -68,7 +68,7 @@ def evaluate(
     if horizon is None:
         first = methods[0].outcomes
         horizon = float(np.median(first.time[first.event]))
-    evaluations = []
+    evaluations: list[Evaluation] = []
     for method in resampled:
         name = method.predictions.method
         overall, folds = _scores(method, horizon)

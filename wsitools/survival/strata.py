@@ -129,8 +129,10 @@ def _hazard_ratios(
     for name, beta, variance in zip(names[1:], fit.coefficients, variances, strict=False):
         if 0 < variance < _UNBOUNDED**2:
             error = math.sqrt(variance)
-            bounds = np.exp([beta, beta - Z_95 * error, beta + Z_95 * error]).tolist()
-            ratios.append(HazardRatio(*bounds, math.erfc(abs(beta) / error / math.sqrt(2))))
+            ratio, low, high = np.exp([beta, beta - Z_95 * error, beta + Z_95 * error]).tolist()
+            ratios.append(
+                HazardRatio(ratio, low, high, math.erfc(abs(beta) / error / math.sqrt(2)))
+            )
         else:
             unbounded.append(name)
             ratios.append(HazardRatio())
