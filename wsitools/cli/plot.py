@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -8,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from wsitools.cli import console
-from wsitools.cli.batch import BatchOptions, distinct, each, run_batch
+from wsitools.cli.batch import BatchOptions, distinct, each, run_batch, settled
 from wsitools.cli.options import (
     Algorithm,
     Clusters,
@@ -19,8 +20,15 @@ from wsitools.cli.options import (
     TissueOptions,
     settings,
 )
-from wsitools.cli.streams import binary_output, output_folder, print_path, refuse_terminal, sources
-from wsitools.cli.table_output import TableOutput, on_one_input
+from wsitools.cli.streams import (
+    binary_output,
+    is_standard,
+    output_folder,
+    print_path,
+    refuse_terminal,
+    sources,
+)
+from wsitools.cli.workers import Child
 from wsitools.errors import UsageError
 from wsitools.stages.pipeline import load
 
@@ -95,8 +103,7 @@ def run(
         wsitools plot bags/demo-0[12].npz --show tissue --format geojson -o qupath/
     """
     folder = output_folder(output)
-    target = TableOutput(output)
-    file = None if folder else target.file
+    file = None if folder or output is None or is_standard(Path(output)) else Path(output)
     suffix = _suffix(file, file_format)
     views = _views(show, gallery, suffix)
     if not folder:
@@ -120,8 +127,12 @@ def run(
         for _, path in run_batch(inputs, partial(request.draw_into, folder, suffix), batch, folder):
             print_path(path)
         return
-    with _destination(file, suffix) as path:
-        on_one_input(partial(request.draw, path), inputs, target)
+    found = list(islice(sources(inputs), 2))
+    if len(found) > 1:
+        raise UsageError("several inputs need an output folder: -o DIR/")
+    with _destination(file, suffix) as path, Child() as child:
+        for source in found:
+            settled(source, child.attempt(partial(request.draw, path), source))
 
 
 def _suffix(file: Path | None, file_format: str | None) -> str:
