@@ -96,7 +96,7 @@ def test_a_patients_slides_form_one_bag_and_a_failed_one_leaves_no_part_bag(wsit
     )
     assert other["seen"] == "1"
     assert (glass["risk"], glass["group"], glass["tiles"]) == ("", "", "0")
-    assert "normal tissue" in done.messages[0] and "glass has no tissue" in done.messages[1]
+    assert len(done.messages) == 1 and "normal tissue" in done.messages[0]
     assert wsitools("predict m.npz new --one-slide").rows[0]["tiles"] in ("2", str(len(bag) - 2))
 
     Path("new/TCGA-AA-0001-01B.npz").write_bytes(b"PK\x03\x04 cut short")
@@ -142,7 +142,22 @@ def test_coefficients_and_risks_are_those_of_cox_regression(wsitools):
     assert "give them with --patients" in wsitools("predict m.npz x.csv", status=2).messages[0]
     write_csv(Path("few.csv"), patient=NAMES[1:], age=AGE[1:])
     done = wsitools("predict m.npz x.csv --patients few.csv", status=1)
-    assert len(done.rows) == 39 and "p0000 is not in few.csv" in done.messages[0]
+    assert len(done.rows) == 39 and "p0000: not in few.csv" in done.messages[0]
+
+
+def test_a_category_written_otherwise_than_in_training_is_not_filled_in(wsitools):
+    write_labels(Path("y.csv"), NAMES, OUTCOMES, sex=np.where(AT_RISK, "MALE", "FEMALE"))
+    wsitools("train x.csv --labels y.csv --method clinical --covariates sex -o m.npz")
+    write_csv(Path("new.csv"), patient="abcd", sex=["Male", "M", "", "female"])
+    done = wsitools("predict m.npz new.csv", status=1)
+    risks = {name: float(risk) for name, risk in done.risks().items()}
+    assert list(risks) == ["a", "c", "d"] and risks["a"] > risks["c"] > risks["d"]
+    assert "b: sex 'm' was not in training; write one of female, male" in done.messages[0]
+
+
+def test_a_mistyped_path_is_a_failure(wsitools):
+    (line,) = wsitools(f"{TRAIN} -o m.npz typo.svs", status=1).messages[:1]
+    assert "typo.svs: No such file" in line
 
 
 def test_a_table_is_read_by_names_with_a_patients_rows_averaged(wsitools):

@@ -7,9 +7,10 @@ import numpy as np
 import typer
 
 from wsitools.cli.options import Output
+from wsitools.cli.patient_sources import PatientInputs
 from wsitools.cli.streams import csv_output
 from wsitools.cli.study import Study, read_labels, read_study, shared_slides
-from wsitools.cli.study_options import PatientInputs, StudyOptions
+from wsitools.cli.study_options import StudyOptions
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.labels import Labels
 from wsitools.files.risks import CROSSVAL_COLUMNS, risk_group

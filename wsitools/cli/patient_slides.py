@@ -48,12 +48,17 @@ def slides_by_patient(
 
 
 def _named(source: Source) -> Slide:
-    if isinstance(source, Path) and source.suffix.lower() in FEATURE_FILE_SUFFIXES:
-        return Slide(source, slide_name(source), source)  # Opening one reads all of it.
-    opened = next(iter(each([source], load)), None)
-    return Slide(
-        source, opened.name if isinstance(opened, TileTable) else slide_name(str(source)), opened
-    )
+    opened = next(iter(each([source], _opened)), None)
+    name = opened.name if isinstance(opened, TileTable) else slide_name(str(source))
+    return Slide(source, name, opened)
+
+
+def _opened(source: Source) -> TileTable | Path:
+    if isinstance(source, Path):
+        source.stat()  # Or a mistyped path would pass for a slide without a label.
+        if source.suffix.lower() in FEATURE_FILE_SUFFIXES:
+            return source  # Opening one reads all of it.
+    return load(source)
 
 
 @dataclass

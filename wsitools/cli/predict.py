@@ -8,10 +8,10 @@ import numpy as np
 import typer
 
 from wsitools.cli.options import Output
+from wsitools.cli.patient_sources import PatientInputs, patient_sources, refuse_overwriting
 from wsitools.cli.prediction_job import PredictionJob
 from wsitools.cli.streams import csv_output, is_sheet
-from wsitools.cli.study import patient_sources, refuse_overwriting
-from wsitools.cli.study_options import PatientInputs, StageOptions
+from wsitools.cli.study_options import StageOptions
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.models import read_model
 from wsitools.files.patients import read_patients
@@ -106,6 +106,8 @@ def run(
         raise UsageError(f"{learned.method} gives tiles no scores; leave out --tiles")
     if unused := stages.unused([] if learned.columns else predictor.method.stages):
         raise UsageError(f"{unused[0]} does nothing for this model; leave it out")
+    if one_slide and learned.columns:
+        raise UsageError("--one-slide does nothing for a CSV; leave it out")
     settings = replace(stages.settings(), seed=predictor.options.seed)
     predictor.refuse_contradiction(settings)
     table = read_patients(patients, patient_col) if patients else None

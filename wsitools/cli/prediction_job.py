@@ -1,6 +1,7 @@
 """From the inputs of `predict` to a prediction for each patient."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,8 +62,9 @@ class PredictionJob:
     def _together(self, patients: Sequence[Patient]) -> list[Prediction]:
         """For rows of numbers, whose arithmetic is the same alone or among others."""
         columns = self.predictor.model.columns
-        covariates = self._covariates([patient.name for patient in patients])
-        listed = {row: p for row, p in enumerate(patients) if self._is_listed(p.name)}
+        names = [patient.name for patient in patients]
+        covariates = self._covariates(names)
+        listed = {row: patients[row] for row in self._known_rows(names, covariates)}
         if empty := [p.name for p in listed.values() if columns and p.is_empty]:
             log.warning("no values, and so no risk, for %s", examples(empty, 20))
         rows = [row for row, p in listed.items() if not (columns and p.is_empty)]
@@ -73,8 +75,9 @@ class PredictionJob:
 
     def _of_slides(self, found: Sequence[Source]) -> Iterator[Prediction]:
         model, slides = self.predictor.model, slides_by_patient(found, self.table)
-        covariates = self._covariates(list(slides))
-        rows = {name: row for row, name in enumerate(slides) if self._is_listed(name)}
+        names = list(slides)
+        covariates = self._covariates(names)
+        rows = {names[row]: row for row in self._known_rows(names, covariates)}
         reader = PatientReader(
             self.predictor.method.stages,
             self.settings,
@@ -89,7 +92,6 @@ class PredictionJob:
 
     def _alone(self, covariates: Mapping[str, np.ndarray], patient: Patient) -> Prediction:
         if patient.is_empty:
-            log.warning("%s has no tissue, and so no risk", patient.name)
             return Prediction(patient)
         cohort = Cohort([patient], self.settings, (), covariates)
         (prediction,) = self.predictor.predict(cohort, score_tiles=self.tiles is not None)
@@ -108,9 +110,25 @@ class PredictionJob:
             raise UsageError(f"the model needs {', '.join(columns)}; give them with --patients")
         return {}
 
-    def _is_listed(self, patient: str) -> bool:
-        """Filling in every covariate would pass off an average patient's risk as this one's."""
-        if self.predictor.covariates and self.table and not self.table.rows_of(patient):
-            log.error("%s is not in %s; add their covariates", patient, self.table.sheet.name)
-            return False
-        return True
+    def _known_rows(
+        self, patients: Sequence[str], covariates: Mapping[str, np.ndarray]
+    ) -> list[int]:
+        """Reports the others: filling in for them would pass off an average risk as theirs."""
+        encoding = self.predictor.fitted.covariates
+        if encoding is None or self.table is None:
+            return list(range(len(patients)))
+        faults: dict[str, list[str]] = defaultdict(list)
+        for row, patient in enumerate(patients):
+            if not self.table.rows_of(patient):
+                faults[f"not in {self.table.sheet.name}; add the covariates"].append(patient)
+            for column, levels in encoding.levels.items():
+                value = covariates[column][row]
+                text = value.casefold() if isinstance(value, str) else f"{value:g}"
+                # A new site is to be expected. Otherwise it is mostly a spelling: M for MALE.
+                if levels and text not in ("", "nan", *levels) and loose(column) != "site":
+                    remedy = f"write one of {examples(levels, 8)}, or nothing"
+                    faults[f"{column} '{text}' was not in training; {remedy}"].append(patient)
+        for fault, names in faults.items():
+            log.error("%s: %s", examples(names), fault)
+        failed = {name for names in faults.values() for name in names}
+        return [row for row, patient in enumerate(patients) if patient not in failed]

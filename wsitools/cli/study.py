@@ -1,7 +1,6 @@
 """Reading what `train` and `crossval` learn from: a cohort and its outcomes."""
 
 import logging
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,8 @@ import numpy as np
 
 from wsitools.cli.method_options import names
 from wsitools.cli.patient_slides import PatientReader, Slide, slides_by_patient
-from wsitools.cli.streams import Source, is_sheet, sources
+from wsitools.cli.patient_sources import patient_sources, refuse_overwriting
+from wsitools.cli.streams import Source, is_sheet
 from wsitools.cli.study_options import StudyOptions
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.headers import loose
@@ -19,7 +19,7 @@ from wsitools.files.labels import Labels
 from wsitools.files.patients import tumour_patients
 from wsitools.files.sheets import examples, read_sheet
 from wsitools.files.tables import Recipe, TileTable
-from wsitools.methods.cohort import Cohort, Patient
+from wsitools.methods.cohort import Cohort, Patient, feature_width, table_difference
 from wsitools.methods.plans import Plan, paper_setting
 from wsitools.methods.registry import METHODS
 from wsitools.methods.sheet_rows import (
@@ -28,7 +28,7 @@ from wsitools.methods.sheet_rows import (
     sheet_patients,
 )
 from wsitools.stages.areafeat import AREA_FEATURES
-from wsitools.stages.recipes import contradiction, difference
+from wsitools.stages.recipes import contradiction
 from wsitools.stages.settings import DEFAULTS, Settings
 from wsitools.survival.outcomes import Outcomes
 
@@ -41,26 +41,6 @@ class Study:
     cohort: Cohort
     outcomes: Outcomes
     one_slide: bool
-
-
-def refuse_overwriting(output: Path | None, inputs: Iterable[Source | None]) -> None:
-    if output and output.is_file():
-        for source in inputs:
-            if isinstance(source, Path) and source.exists() and source.samefile(output):
-                raise UsageError(f"{output} is an input too; write to another file")
-
-
-def patient_sources(inputs: Sequence[str] | None, optional: bool) -> list[Source]:
-    """All CSVs, or none. They are `optional` for the method clinical, which has its own table."""
-    if optional and not inputs and (sys.stdin.isatty() or not sys.stdin.buffer.peek(1)):  # type: ignore[attr-defined]
-        return []
-    found = list(sources(inputs, sheets=True))
-    if not found:
-        raise WsitoolsError("there is no input to read")
-    if len(set(map(is_sheet, found))) > 1:
-        sheet = next(filter(is_sheet, found))
-        raise UsageError(f"{sheet} is a CSV among slides or tables; give one kind of input")
-    return found
 
 
 def read_labels(options: StudyOptions, columns: Sequence[str] = ()) -> Labels:
@@ -101,14 +81,11 @@ def read_study(
         raise UsageError("the method table takes a CSV; for tile features, try meanfeature")
     else:
         slides = slides_by_patient(found, labels)
+        if all(slide.opened is None for theirs in slides.values() for slide in theirs):
+            raise WsitoolsError("there is no input left to learn from")
         named, outcomes = labels.match(slides)
-        patients = _from_slides(
-            slides={n: slides[n] for n in named},
-            plans=plans,
-            asked=asked,
-            paper=options.paper,
-            one_slide=one_slide,
-        )
+        labelled = {name: slides[name] for name in named}
+        patients = _from_slides(labelled, plans, asked, options.paper, one_slide)
 
     by_name = {patient.name: patient for patient in patients}
     if columns or (found and not from_sheets):
@@ -124,8 +101,10 @@ def read_study(
     covariates = labels.covariates(names(options.covariates), named)
     cohort = Cohort([by_name[name] for name in named], asked, columns, covariates)
 
-    features = np.array([patient.mean_values() for patient in cohort.patients]).T if columns else []
-    refuse_outcomes(covariates | dict(zip(columns, features, strict=True)), outcomes)
+    refuse_outcomes(covariates, outcomes)
+    if columns:
+        features = np.array([patient.mean_values() for patient in cohort.patients])
+        refuse_outcomes(dict(zip(columns, features.T, strict=True)), outcomes)
     return Study(options.plans(methods, **_held_clustering(cohort)), cohort, outcomes, one_slide)
 
 
@@ -184,17 +163,13 @@ def _tell_departure(table: TileTable, paper: Recipe) -> None:
     for stage, wanted in paper.items():
         if how := contradiction(table.recipe.get(stage, {}), wanted):
             log.warning(
-                "the tables were made with %s as in the paper, and are used as they are", how
+                "the tables were made with %s as in the paper; they are used as they are", how
             )
             return
 
 
 def _refuse_mix(table: TileTable, first: TileTable, stages: Sequence[str]) -> None:
-    how = difference(table.recipe, first.recipe, stages)
-    if not how and "embed" in stages:
-        width, first_width = table["features"].shape[1], first["features"].shape[1]
-        how = f"{width} features a tile, not {first_width}" if width != first_width else None
-    if how:
+    if how := table_difference(table, first.recipe, feature_width(first, stages), stages):
         raise WsitoolsError(
             f"{table.name} was made with {how} as {first.name} was; make all tables alike"
         )

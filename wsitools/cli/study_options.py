@@ -17,15 +17,6 @@ from wsitools.stages.settings import DEFAULTS, Settings
 
 _WITH_HEADS = ", ".join(name for name, method in METHODS.items() if method.feeds_head)
 
-PatientInputs = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="INPUT",
-        help="Slides, tile tables, .h5 or .pt feature files, or folders of them; or CSVs of"
-        " features. With none, or -, standard input holds one NPZ, a CSV, or paths, one a line.",
-    ),
-]
-
 
 def _option(*flags: str, **more: Any) -> Any:
     return typer.Option(*flags, rich_help_panel="Model", **more)

@@ -3,9 +3,10 @@ from pathlib import Path
 
 from wsitools.cli.method_options import names
 from wsitools.cli.options import Output
+from wsitools.cli.patient_sources import PatientInputs
 from wsitools.cli.streams import binary_output, refuse_terminal
 from wsitools.cli.study import read_labels, read_study, shared_slides
-from wsitools.cli.study_options import PatientInputs, StudyOptions
+from wsitools.cli.study_options import StudyOptions
 from wsitools.cli.workers import attempt
 from wsitools.errors import UsageError
 from wsitools.files.models import write_model

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from wsitools import __version__
 from wsitools.files.models import Model
 from wsitools.files.names import barcode
-from wsitools.methods.cohort import Cohort
+from wsitools.methods.cohort import Cohort, feature_width
 from wsitools.methods.familiarity import fit_familiarity
 from wsitools.methods.fitting import fit
 from wsitools.methods.learner import nested
@@ -47,7 +47,7 @@ def train_model(cohort: Cohort, outcomes: Outcomes, plan: Plan, one_slide: bool 
         recipe={stage: recipe[stage] for stage in method.stages if stage in recipe},
         origins={stage: origins[stage] for stage in method.stages if stage in origins},
         columns=list(cohort.columns),
-        width=table["features"].shape[1] if table and "embed" in method.stages else 0,
+        width=feature_width(table, method.stages) if table else 0,
         covariates=fitted.covariates.to_json() if fitted.covariates else None,
         median_risk=medians[head],
         patients=len(cohort),

@@ -31,8 +31,7 @@ def make_plan(
     seed: int = 0,
     paper: bool = False,
 ) -> Plan:
-    """Options that were not given come from the paper if asked, then from the clustering that
-    the tables hold, then from the method's defaults."""
+    """`given` beats the paper, which beats the clustering `held` by the tables, then defaults."""
     row = METHODS[method]
     chosen = tuple(heads or [DEFAULT_HEAD]) if row.feeds_head else (NO_HEAD,)
     used = options_used(method, chosen)

@@ -12,7 +12,7 @@ from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.covariates import Covariates
 from wsitools.files.models import Model
 from wsitools.files.tables import TileTable
-from wsitools.methods.cohort import Cohort, Patient
+from wsitools.methods.cohort import Cohort, Patient, table_difference
 from wsitools.methods.familiarity import distances
 from wsitools.methods.fitting import Fitted
 from wsitools.methods.heads import HEADS
@@ -69,15 +69,8 @@ class Predictor:
             )
         if not isinstance(source, TileTable):
             return
-        how = difference(source.recipe, recipe, (s for s in stages if s in held or s == "tile"))
-        if not how and self.model.width and "features" in source and len(source):
-            width = source["features"].shape[1]
-            how = (
-                f"{width} features a tile, not {self.model.width}"
-                if width != self.model.width
-                else None
-            )
-        if how:
+        compared = [stage for stage in stages if stage in held or stage == "tile"]
+        if how := table_difference(source, recipe, self.model.width, compared):
             remedy = "give the slide itself" if "tile" in recipe else "make it alike"
             raise WsitoolsError(f"was made with {how} as in training; {remedy}")
 
