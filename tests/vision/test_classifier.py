@@ -112,6 +112,8 @@ def test_bad_patches_name_their_cause(patch_folder, tmp_path):
         split_by_slide(patches, ["a", "c"])
     with pytest.raises(WsitoolsError, match="two classes or more, and has BACK"):
         trained(patches[:3])
+    with pytest.raises(UsageError, match=r"--mpp must be from 0\.0625 to 2"):
+        as_tile(patches[0].pixels(), 20, find_classifier("builtin"))
     shutil.copytree(patch_folder / "TUM", tmp_path / "tumour")
     with pytest.raises(WsitoolsError, match="has no class tumour"):
         check_classifier(find_classifier("builtin"), find_patches(tmp_path), 0.5)

@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from timm.layers import SwiGLUPacked
 
 from wsitools.errors import UsageError, WsitoolsError
-from wsitools.vision.blueprint import IMAGENET_MEAN, IMAGENET_STD, Blueprint
+from wsitools.vision.blueprint import IMAGENET_MEAN, IMAGENET_STD
 from wsitools.vision.catalog import find_classifier, find_encoder
-from wsitools.vision.inference import output_width
-from wsitools.vision.model import Model, build_trunk
-from wsitools.vision.published import ENCODERS
 
 MEAN, STD = (0.6, 0.5, 0.7), (0.2, 0.3, 0.25)
 KATHER = ("BACK", "NORM", "DEB", "TUM", "ADI", "MUC", "MUS", "STR", "LYM")
@@ -80,8 +78,6 @@ def test_uni_needs_its_row(timm_model, save_folder, tiles):
 
 
 def test_virchow_joins_class_token_and_mean_patch(timm_model, save_folder, tiles):
-    from timm.layers import SwiGLUPacked
-
     arguments = {**TINY_VIT, "reg_tokens": 4, "global_pool": "", "num_classes": 0}
     model = timm_model(
         "vit_huge_patch14_224", mlp_layer=SwiGLUPacked, act_layer=torch.nn.SiLU, **arguments
@@ -92,25 +88,29 @@ def test_virchow_joins_class_token_and_mean_patch(timm_model, save_folder, tiles
     assert_same(ours(encoder, tiles), torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1))
 
 
+IMAGENET = IMAGENET_MEAN, IMAGENET_STD
+OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+LUNIT = (0.703230, 0.536065, 0.660966), (0.217165, 0.260816, 0.207235)
+UNI2 = {"init_values": 0.5, "mlp_ratio": 5.33334, "no_embed_class": True, "reg_tokens": 8}
+UNI2 |= {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+
+
 @pytest.mark.parametrize(
-    ("name", "architecture", "width"),
+    ("name", "architecture", "arguments", "scaling"),
     [
-        ("uni", "vit_large_patch16_224", 1024),
-        ("uni2-h", "vit_giant_patch14_224", 1536),
-        ("virchow2", "vit_huge_patch14_224", 2560),
-        ("h-optimus-0", "vit_giant_patch14_reg4_dinov2", 1536),
-        ("gigapath", "vit_giant_patch14_dinov2", 1536),
-        ("lunit-dino-8", "vit_small_patch8_224", 384),
-        ("lunit-dino-16", "vit_small_patch16_224", 384),
-        ("kaiko-s16", "vit_small_patch16_224", 384),
+        ("uni2-h", "vit_giant_patch14_224", UNI2, IMAGENET),
+        ("h-optimus-0", "vit_giant_patch14_reg4_dinov2", {"init_values": 0.5}, OPTIMUS),
+        ("gigapath", "vit_giant_patch14_dinov2", {}, IMAGENET),
+        ("lunit-dino-8", "vit_small_patch8_224", {}, LUNIT),
+        ("lunit-dino-16", "vit_small_patch16_224", {}, LUNIT),
+        ("kaiko-s16", "vit_small_patch16_224", {}, (0.5, 0.5)),
     ],
 )
-def test_foundation_model_widths(name, architecture, width):
-    row = ENCODERS[name]
-    blueprint = Blueprint(architecture, **row.settings, arguments=row.arguments | {"depth": 1})
-    with torch.device("meta"):
-        model = Model(build_trunk(blueprint, 0))
-    assert output_width(model.to_empty(device="cpu"), blueprint) == width
+def test_foundation_models(name, architecture, arguments, scaling, timm_model, save_folder, tiles):
+    model = timm_model(architecture, img_size=224, num_classes=0, **TINY_VIT, **arguments)
+    found = find_encoder(f"{name}={save_folder(model.state_dict(), timm_config(architecture))}")
+    shrunken = replace(found.blueprint, arguments=found.blueprint.arguments | TINY_VIT)
+    assert_same(ours(replace(found, blueprint=shrunken), tiles), plain(model, tiles, 224, *scaling))
 
 
 def test_tiatoolbox_layout(timm_model, save_folder, tiles):

@@ -36,7 +36,7 @@ class TrainingOptions:
             "256-feature layer) are the papers'; tissue is the built-in one, and works offline.",
         ),
     ] = SHORT_RESNET
-    epochs: Annotated[int, _training("N", "Passes over the patches.", min=1)] = 16
+    epochs: Annotated[int, _training("N", "Passes over the patches.", min=1)] = 10
     batch_size: Annotated[int, _training("N", "Patches a step.", min=2, max=4096)] = 36
     learning_rate: Annotated[
         float | None,
@@ -44,7 +44,7 @@ class TrainingOptions:
             "X",
             "AdamW's, at its peak.",
             callback=positive,
-            show_default=f"0.0005 for {SHORT_RESNET}, else 0.0001",
+            show_default=f"0.0004 for {SHORT_RESNET}, else 0.0001",
         ),
     ] = None
     tile_size: Annotated[
@@ -75,7 +75,7 @@ def train(
     with --mpp 0.5. Patches stream from disk, and may be of any size.
 
     The whole network is fine-tuned, on patches that are turned, rescaled, blurred, recompressed,
-    re-stained and joined into mosaics. Every class is drawn equally often. The same seed gives
+    re-stained and joined into mosaics. Classes are drawn equally often, TUM twice. The same seed gives
     the same classifier on the same machine and --jobs.
 
     Patches of one slide are alike, so judge a classifier only on slides that it never saw: keep
@@ -91,7 +91,7 @@ def train(
 
     options = dict(vars(training))
     encoder = options.pop("encoder")
-    options["learning_rate"] = training.learning_rate or (5e-4 if encoder == SHORT_RESNET else 1e-4)
+    options["learning_rate"] = training.learning_rate or (4e-4 if encoder == SHORT_RESNET else 1e-4)
     plan = Plan(patch_mpp=mpp, seed=seed, **options)
     _, patches = split_by_slide(find_patches(patch_dir), _names(hold_out))
     with binary_output(output) as stream:

@@ -10,6 +10,7 @@ _UNMIX = np.linalg.inv(np.vstack([TYPICAL_HUES, _RESIDUE]))
 # Optical densities in R, G and B: haematoxylin from blue to purple, eosin from magenta to red.
 _HUES_FROM = np.array([[0.50, 0.62, 0.22], [0.02, 0.78, 0.12]])
 _HUES_TO = np.array([[0.75, 0.80, 0.50], [0.35, 0.98, 0.65]])
+_GLASS_DENSITY = 0.05
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / LIGHT)
 
 
@@ -21,24 +22,27 @@ def view(
     `zoom` is output pixels per patch pixel. Where the patch runs out, it is reflected.
     """
     fine = max(1, round(1 / zoom))  # warping alone would alias, so warp finely and then average
-    height, width = patch.shape[:2]
+    extent = np.array(patch.shape[1::-1])
     angle = rng.uniform(0, 360) if rng.random() < 0.5 else 90 * rng.integers(4)
     scale = zoom * fine * np.exp(rng.uniform(-0.25, 0.3))
     turn = cv2.getRotationMatrix2D((0, 0), float(angle), scale)[:, :2]
     turn = turn * [rng.choice([-1, 1]), 1] * np.exp(rng.uniform(-0.15, 0.15, 2))
-    pivot = np.array([width, height]) * rng.uniform(0.42, 0.58, 2)
+    leeway = np.maximum(0.08, (1 - side / zoom / extent) / 2)
+    pivot = extent * rng.uniform(0.5 - leeway, 0.5 + leeway)
     matrix = np.column_stack([turn, np.multiply(centre, fine) - turn @ pivot])
     image = cv2.warpAffine(patch, matrix, (side * fine,) * 2, borderMode=cv2.BORDER_REFLECT_101)
     return cv2.resize(_rescan(image, rng), (side, side), interpolation=cv2.INTER_AREA)
 
 
 def _rescan(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if rng.random() < 0.2:  # Thick sections show solid nuclei, without their fine grain.
+        image = cv2.medianBlur(image, 5 if rng.random() < 0.5 else 3)
     focus = rng.random()
-    if focus < 0.25:
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.8))
-    elif focus < 0.6:
-        sharpening = rng.uniform(0.3, 1.5)
-        blurred = cv2.GaussianBlur(image, (0, 0), rng.uniform(1, 2))
+    if focus < 0.15:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.5))
+    elif focus < 0.55:
+        sharpening = rng.uniform(0.3, 1.2)
+        blurred = cv2.blur(image, (2 * int(rng.integers(1, 8)) + 1,) * 2)
         image = cv2.addWeighted(image, 1 + sharpening, blurred, -sharpening, 0)
     if rng.random() < 0.3:
         _, saved = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.uniform(25, 90))])
@@ -50,8 +54,9 @@ def restain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Changes each stain's amount and hue, the contrast, and the tint of the glass."""
     hues = np.vstack([rng.uniform(_HUES_FROM, _HUES_TO), _RESIDUE * rng.uniform(0, 1.2)])
     amounts = np.exp(rng.uniform(-0.85, 0.35) + rng.uniform(-0.35, 0.35, 3))
-    density = cv2.transform(cv2.LUT(image, _DENSITY), (_UNMIX @ (amounts[:, None] * hues)).T)
-    flare = np.float32(max(0, rng.uniform(-0.15, 0.2)))  # stray light, which flattens dark nuclei
+    density = cv2.LUT(image, _contrasted(image, np.exp(rng.uniform(-0.25, 0.65))))
+    density = cv2.transform(density, (_UNMIX @ (amounts[:, None] * hues)).T)
+    flare = np.float32(max(0, rng.uniform(-0.15, 0.15)))  # stray light, which flattens dark nuclei
     light: np.ndarray = flare + (1 - flare) * np.exp(-density)
     light **= np.float32(np.exp(rng.uniform(-0.15, 0.3)))
     glass = rng.uniform(222, 258) + rng.normal(0, 3, 3)
@@ -59,6 +64,15 @@ def restain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.3:
         light += rng.standard_normal(light.shape, np.float32) * np.float32(rng.uniform(0, 4))
     return light.clip(0, 255).round().astype(np.uint8)
+
+
+def _contrasted(image: np.ndarray, power: float) -> np.ndarray:
+    """A table of densities that sets nuclei more or less apart from the rest of this image."""
+    stained = np.maximum(_DENSITY - _GLASS_DENSITY, 1e-3)
+    sample = stained[image[::4, ::4]].reshape(-1, 3)
+    gain = np.sqrt((sample**2).mean(0) / (sample ** (2 * power)).mean(0))
+    table = np.minimum(_DENSITY, _GLASS_DENSITY)[:, None] + stained[:, None] ** power * gain
+    return table[None].astype(np.float32)
 
 
 def wavy(side: int, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,7 @@ from wsitools import progress
 from wsitools.errors import WsitoolsError
 from wsitools.vision.catalog import NetworkFile
 from wsitools.vision.classifier_file import SEEN, read_classifier
-from wsitools.vision.patches import Patch, fingerprints
+from wsitools.vision.patches import Patch, enlargement, fingerprints
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def _share(part: int, whole: int) -> float | None:
 
 def as_tile(pixels: np.ndarray, mpp: float, classifier: NetworkFile) -> np.ndarray:
     """At the classifier's resolution and size: a large patch's middle, a small one mirrored."""
-    zoom = mpp / classifier.mpp
+    zoom = enlargement(mpp, classifier.mpp)
     shape = [max(1, round(side * zoom)) for side in pixels.shape[1::-1]]
     pixels = cv2.resize(
         pixels, shape, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC

@@ -10,20 +10,21 @@ from wsitools.vision.augment import restain, view, wavy
 from wsitools.vision.patches import Patch
 
 GLASS = "BACK"
-STROMA = "STR"
 _MIXED_SHARE = 0.3  # of a mosaic's pieces, drawn from another class than its main one
 _TORN_SHARE = 0.3  # of images
+_TURNS = {"TUM": 2}  # Tumour varies most between patients.
 # Glands come with a lumen and some stroma, so a tile is named for them without being full of them.
-_WEIGHTS = {"TUM": 3.0, "NORM": 1.5}
+_WEIGHTS = {"TUM": 2.5, "NORM": 1.5}
 
 
 class Examples:
-    """Each class is drawn equally often, and within it a slide with few patches gets a lift."""
+    """Classes are drawn in turn, and within each a slide with few patches gets a lift."""
 
     def __init__(self, patches: Sequence[Patch], classes: Sequence[str], zoom: float) -> None:
         self.classes = classes
         self.zoom = zoom
         self._patches = [[patch for patch in patches if patch.tissue == name] for name in classes]
+        self._rota = np.repeat(np.arange(len(classes)), [_TURNS.get(name, 1) for name in classes])
         self._cumulative = []
         for members in self._patches:
             counts = Counter(patch.slide for patch in members)
@@ -36,8 +37,8 @@ class Examples:
         """uint8 images, and their soft labels: the weighted share that each class covers."""
         images = np.empty((count, side, side, 3), np.uint8)
         shares = np.zeros((count, len(self.classes)), np.float32)
-        labels = rng.permutation(np.arange(count) + rng.integers(len(self.classes)))
-        for row, label in enumerate(labels % len(self.classes)):
+        turns = np.arange(count) + rng.integers(len(self._rota))
+        for row, label in enumerate(self._rota[turns % len(self._rota)]):
             if mosaic:
                 image, shares[row] = self._mosaic(label, side, rng)
             else:
@@ -64,8 +65,6 @@ class Examples:
         places = np.dstack(np.meshgrid(np.arange(side), np.arange(side))) + waves
         nearest = (places @ centres.T - (centres**2).sum(1) / 2).argmax(2)
         other = int(rng.integers(len(self.classes)))
-        if STROMA in self.classes and rng.random() < 0.3:  # the commonest neighbour
-            other = self.classes.index(STROMA)
         image = np.zeros((side, side, 3), np.float32)
         shares = np.zeros(len(self.classes), np.float32)
         for cell, (x, y) in enumerate(centres):

@@ -1,5 +1,6 @@
 """Labelled patches on disk: `CLASS/patch.png`, or `CLASS/SLIDE/patch.png` if slides are known."""
 
+import glob
 import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from PIL import Image
 from wsitools.errors import UsageError, WsitoolsError
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+_MAX_ENLARGEMENT = 4
+_MAX_REDUCTION = 8
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,13 @@ class Patch:
 
 
 def find_patches(folder: Path) -> list[Patch]:
-    if not folder.is_dir():
-        raise WsitoolsError(f"{folder}: no such folder; give one that holds a folder per class")
-    patches = []
-    for class_folder in sorted(folder.glob("[!.]*/")):
-        for path in sorted(class_folder.rglob("*")):
-            parts = path.relative_to(class_folder).parts
-            hidden = any(part.startswith(".") for part in parts)
-            if path.suffix.lower() in IMAGE_SUFFIXES and not hidden:
-                patches.append(Patch(path, class_folder.name, parts[0] if parts[1:] else ""))
+    # Unlike pathlib's, this glob skips hidden files and follows links to folders.
+    found = sorted(map(Path, glob.glob("*/**/*", root_dir=folder, recursive=True)))  # noqa: PTH207
+    patches = [
+        Patch(folder / path, path.parts[0], path.parts[1] if len(path.parts) > 2 else "")
+        for path in found
+        if path.suffix.lower() in IMAGE_SUFFIXES
+    ]
     if not patches:
         raise WsitoolsError(f"{folder}: no patches; arrange them as {folder}/CLASS/patch.png")
     return patches
@@ -68,3 +69,13 @@ def fingerprints(patches: Iterable[Patch]) -> np.ndarray:
     """A number for each file's content, by which a classifier knows the patches that trained it."""
     digests = b"".join(hashlib.sha256(patch.path.read_bytes()).digest()[:8] for patch in patches)
     return np.frombuffer(digests, "<u8")
+
+
+def enlargement(patch_mpp: float, tile_mpp: float) -> float:
+    """A tile's pixels for each of a patch's."""
+    if not 1 / _MAX_REDUCTION <= patch_mpp / tile_mpp <= _MAX_ENLARGEMENT:
+        raise UsageError(
+            f"patches at {patch_mpp:g} µm/px are too unlike tiles at {tile_mpp:g}; "
+            f"--mpp must be from {tile_mpp / _MAX_REDUCTION:g} to {tile_mpp * _MAX_ENLARGEMENT:g}"
+        )
+    return patch_mpp / tile_mpp

@@ -22,7 +22,7 @@ from wsitools.vision.devices import choose_device, choose_precision, computing_i
 from wsitools.vision.examples import Examples
 from wsitools.vision.inference import output_width
 from wsitools.vision.model import Model, load_model
-from wsitools.vision.patches import Patch, fingerprints
+from wsitools.vision.patches import Patch, enlargement, fingerprints
 from wsitools.vision.preprocessing import normalise
 from wsitools.vision.threads import map_ahead
 
@@ -70,6 +70,7 @@ def train_classifier(
     )
     use_threads(jobs)
     cv2.setNumThreads(0)  # Each job draws its own batches.
+    torch.backends.cudnn.deterministic = True
     torch.manual_seed(int(generator(plan.seed, "classifier").integers(2**63)))
     model = _with_new_head(encoder, blueprint)
     trainer = _Trainer(model, blueprint, choose_device(device), precision)
@@ -98,12 +99,12 @@ def _batch_drawer(
     patches: Sequence[Patch], blueprint: Blueprint, plan: Plan, jobs: int
 ) -> Callable[[int, bool], Batch]:
     """Reads every patch once first, so that a bad one stops the run now and not hours in."""
+    zoom = enlargement(plan.patch_mpp, blueprint.mpp) * blueprint.side / blueprint.size
     with progress.task("reading patches", len(patches)) as advance:
         sides = []
         for side in map_ahead(lambda patch: min(patch.pixels().shape[:2]), patches, jobs):
             sides.append(side)
             advance()
-    zoom = blueprint.side * plan.patch_mpp / (blueprint.size * blueprint.mpp)
     examples = Examples(patches, blueprint.classes, zoom)
     side = blueprint.side
     if blueprint.architecture == SHORT_RESNET:  # It takes any size: a small patch costs less.
