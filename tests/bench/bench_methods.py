@@ -12,7 +12,7 @@ from wsitools.methods.bags import fit_scaling
 from wsitools.methods.fitting import fit
 from wsitools.methods.plans import make_plan
 from wsitools.methods.registry import METHODS
-from wsitools.methods.training import batches
+from wsitools.methods.training import batches, training_dtype
 from wsitools.slides.reading import usable_cores
 from wsitools.stages.settings import Settings
 from wsitools.survival.cox_loss import cox_loss
@@ -30,11 +30,11 @@ def rows(work):
             bags, outcomes = real_cohort(SHARED, name)
             for method in PLAIN:
                 size = f"{name}, {len(bags)} patients"
-                yield epoch_row(method, size, bags, outcomes, "cpu", "10×", epochs=5)
+                yield epoch_row(method, size, bags, outcomes, "cpu", "10×", epochs=10)
     for method, (tiles, width) in PAPER_SIZES.items():
         bags, outcomes, _ = planted(32, tiles, width)
         size = f"32 patients of about {tiles:,} tiles × {width:,}"
-        yield epoch_row(method, size, bags, outcomes, "cpu", "2×", epochs=4)
+        yield epoch_row(method, size, bags, outcomes, "cpu", "2×", epochs=10)
         if torch.cuda.is_available():
             yield epoch_row(method, f"{size}, GPU", bags, outcomes, "cuda", "10×", epochs=50)
         else:
@@ -72,7 +72,8 @@ def epoch_row(method, size, bags, outcomes, device, target, epochs):
 
     theirs = min(map(with_threads, {1, usable_cores()}))
     against = "a forward pass for each patient, on bags in memory and not resampled"
-    return Row(f"an epoch of `{method}`, {size}", ours, against, theirs, target)
+    note = f"ours in {training_dtype(cohort.settings, learner.device)}".replace("torch.", "")
+    return Row(f"an epoch of `{method}`, {size}", ours, against, theirs, target, note)
 
 
 def _predict_row(work):

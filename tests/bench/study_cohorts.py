@@ -23,7 +23,6 @@ MAIN = ("deepattnmisl", "deepdismisl", "meanfeature")
 BASELINES = ("abmil", "deepmisl", "mesonet", "meanpool", "maxpool")
 SEED = 2027
 """The defaults were chosen on seed 100."""
-SHUFFLES = 10
 
 
 def read_rows(text):
@@ -92,22 +91,20 @@ class Study:
             ([f"`{m}`", *(cell(c, m) for c in COHORTS)] for m in MAIN),
         )
 
-    def shuffled(self):
+    def shuffled(self, methods, count):
         labels = read_rows((self.data / "cohorts/KIRC_labels.csv").read_text())
         patients, *outcomes = ([row[c] for row in labels] for c in ("patient", "time", "event"))
         scores = []
-        for shuffle in range(SHUFFLES):
+        for shuffle in range(count):
             path = write_csv(
                 self.work / f"shuffled{shuffle}.csv",
                 patient=np.random.default_rng([SEED, shuffle]).permutation(patients),
                 **dict(zip(("time", "event"), outcomes, strict=True)),
             )
-            risks, _ = self.run(
-                "KIRC", ",".join(MAIN + BASELINES), f"shuffle{shuffle}", labels=path
-            )
+            risks, _ = self.run("KIRC", ",".join(methods), f"shuffle{shuffle}", labels=path)
             scores.append([float(row["c_index"]) for row in evaluate(risks)])
         print_table(
-            ["", *MAIN, *BASELINES], [["shuffled", *(f"{c:.3f}" for c in np.mean(scores, 0))]]
+            ["", *methods], [[f"{count} shuffles", *(f"{c:.3f}" for c in np.mean(scores, 0))]]
         )
 
     def precision(self):
@@ -135,4 +132,5 @@ if __name__ == "__main__":
     study.all_methods()
     study.sites_held_out()
     study.beside_the_clinic()
-    study.shuffled()
+    study.shuffled(MAIN + BASELINES, 10)
+    study.shuffled(["meanfeature"], 100)

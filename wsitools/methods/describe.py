@@ -17,6 +17,8 @@ def describe(model: Model) -> dict[str, object]:
     """Facts beyond the method, the head and the counts of patients and deaths."""
     predictor = Predictor(model)
     options = {name: model.options.get(name) for name in options_used(model.method, [model.head])}
+    if options.get("epochs") == 0:
+        options["epochs"] = "default"
     if "head.penalty" in model.arrays and "penalty" in options:
         options["penalty"] = float(model.arrays["head.penalty"])
     facts = {

@@ -5,12 +5,16 @@ defined with more features than patients. It is given in units of the median dis
 patient from the other training patients.
 """
 
+import math
+
 import numpy as np
 
+from wsitools.methods.heads.ridge import principal_components
 from wsitools.methods.learner import Arrays
 
 COMPONENTS = 64
 FOLDS = 5
+MOST_PATIENTS = 1000
 LEAST_LIMIT = 2.0
 LEAST_COHORT_LIMIT = 1.5
 
@@ -21,6 +25,7 @@ def fit_familiarity(profiles: np.ndarray) -> dict[str, np.ndarray]:
     `limit` is the distance beyond which one patient is unfamiliar, and `cohort_limit` the median
     distance beyond which a whole cohort is.
     """
+    profiles = profiles[:: math.ceil(len(profiles) / MOST_PATIENTS)]
     folds = np.arange(len(profiles)) % FOLDS
     held_out = np.concatenate(
         [_raw(_fit(profiles[folds != fold]), profiles[folds == fold]) for fold in np.unique(folds)]
@@ -44,14 +49,16 @@ def _fit(profiles: np.ndarray) -> dict[str, np.ndarray]:
     spread = centred.std(axis=0)
     varies = spread > 1e-9 * np.abs(mean)
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-    _, singular, axes = np.linalg.svd(centred * scale, full_matrices=False)
-    variances = singular**2 / len(profiles)
-    kept = min(COMPONENTS, len(profiles) // 5, int(varies.sum()))
+    standard = centred * scale
+    components, squares = principal_components(standard)
+    variances = squares[::-1] / len(profiles)
+    kept = min(COMPONENTS, len(profiles) // 5, len(variances))
+    axes = (components / squares)[:, ::-1][:, :kept].T @ standard
     rest = max(variances[kept:].sum() / max(varies.sum() - kept, 1), 1e-3)
     return {
         "mean": mean,
         "scale": scale,
-        "axes": axes[:kept].astype(np.float32),
+        "axes": axes.astype(np.float32),
         "variances": variances[:kept].clip(min=rest),
         "rest": np.array(rest),
     }

@@ -18,19 +18,19 @@ def fit_ridge_cox(problem: Problem) -> dict[str, np.ndarray]:
 
 
 def ridge_cox_loss(problem: Problem) -> float:
-    path = _path(problem, _principal_components(problem.x[:, ~problem.free])[0], CoxLoss)
+    path = _path(problem, principal_components(problem.x[:, ~problem.free])[0], CoxLoss)
     return best_step(problem, path, by_loss(problem, CoxLoss))[1]
 
 
 def fit_linear(problem: Problem, loss_of: LossOf) -> dict[str, np.ndarray]:
     x = problem.x[:, ~problem.free]
-    components, squares = _principal_components(x)
+    components, squares = principal_components(x)
     weights, turned, penalty = fit_components(problem, components, loss_of)
     weights[~problem.free] = (components @ (turned / squares)) @ x
     return {"weights": weights, "penalty": np.array(penalty)}
 
 
-def _principal_components(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal_components(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All of them, with their sums of squares, from the smaller of the two Gram matrices."""
     wide = x.shape[1] > len(x)
     values, vectors = eigenvectors(x @ x.T if wide else x.T @ x)
