@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -166,7 +167,10 @@ def test_percentiles_pool_a_patients_slides(table):
     random = np.random.default_rng(0)
     scores, risks = random.normal(size=(6, 2, len(table))), random.normal(size=6)
     paths = [
-        saved(scored(table, own, patient=f"p{p}", risk=risks[p]), f"{p}-{s}.npz")
+        saved(
+            scored(replace(table, name=f"{p}-{s}"), own, patient=str(p), risk=risks[p]),
+            f"{p}-{s}.npz",
+        )
         for p in range(6)
         for s, own in enumerate(scores[p])
     ]

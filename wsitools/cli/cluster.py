@@ -73,7 +73,8 @@ def run(
     patient_of = read_patients(patients).patient_of if patients else default_patient
     folder = output_folder(target.output)
     if folder is None:
-        on_one_input(partial(_one, file=target.file, given=given, asked=asked), inputs, target)
+        one = partial(_one, file=target.file, given=given, asked=asked)
+        on_one_input(one, inputs, target.file, BatchOptions())
         return
     groups = defaultdict(list)
     for path in _embedded(inputs, folder, asked):

@@ -1,7 +1,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -9,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from wsitools.cli import console
-from wsitools.cli.batch import BatchOptions, distinct, each, run_batch, settled
+from wsitools.cli.batch import BatchOptions, distinct, each, run_batch
 from wsitools.cli.options import (
     Algorithm,
     Clusters,
@@ -28,7 +27,7 @@ from wsitools.cli.streams import (
     refuse_terminal,
     sources,
 )
-from wsitools.cli.workers import Child
+from wsitools.cli.table_output import on_one_input
 from wsitools.errors import UsageError
 from wsitools.stages.pipeline import load
 
@@ -106,13 +105,10 @@ def run(
     file = None if folder or output is None or is_standard(Path(output)) else Path(output)
     suffix = _suffix(file, file_format)
     views = _views(show, gallery, suffix)
-    if not folder:
-        refuse_terminal(file)
-        if batch.shard or batch.scheduler:
-            raise UsageError("--shard and --scheduler need an output folder: -o DIR/")
     if views == ("percentiles",):
-        if folder:
-            raise UsageError("percentiles make one figure of all the inputs; name it: -o FILE")
+        if folder or batch.shard or batch.scheduler:
+            raise UsageError("percentiles make one figure of all the inputs, in one run: -o FILE")
+        refuse_terminal(file)
         with _destination(file, suffix) as path:
             _plot_cohort(path, inputs)
         return
@@ -126,13 +122,9 @@ def run(
     if folder:
         for _, path in run_batch(inputs, partial(request.draw_into, folder, suffix), batch, folder):
             print_path(path)
-        return
-    found = list(islice(sources(inputs), 2))
-    if len(found) > 1:
-        raise UsageError("several inputs need an output folder: -o DIR/")
-    with _destination(file, suffix) as path, Child() as child:
-        for source in found:
-            settled(source, child.attempt(partial(request.draw, path), source))
+    else:
+        with _destination(file, suffix) as path:
+            on_one_input(partial(request.draw, path), inputs, file, batch)
 
 
 def _suffix(file: Path | None, file_format: str | None) -> str:

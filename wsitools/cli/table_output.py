@@ -53,9 +53,13 @@ class TableOutput:
         return path
 
 
-def on_one_input(work: Work, inputs: Sequence[str] | None, target: TableOutput) -> None:
+def on_one_input(
+    work: Work, inputs: Sequence[str] | None, file: Path | None, batch: BatchOptions
+) -> None:
     """Run `work` on the only input of a command that has no output folder."""
-    refuse_terminal(target.file)
+    if batch.shard or batch.scheduler:
+        raise UsageError("--shard and --scheduler need an output folder: -o DIR/")
+    refuse_terminal(file)
     found = list(islice(sources(inputs), 2))
     if len(found) > 1:
         raise UsageError("several inputs need an output folder: -o DIR/")
@@ -95,11 +99,9 @@ def write_stage(
         eagerly, patiently = partial(work, wait=False), partial(work, wait=True)
         for _, path in run_batch(inputs, eagerly, batch, folder, patiently):
             print_path(path)
-    elif batch.shard or batch.scheduler:
-        raise UsageError("--shard and --scheduler need an output folder: -o DIR/")
     else:
         into_file = partial(_into_file, file=target.file, stage=stage, settings=settings)
-        on_one_input(into_file, inputs, target)
+        on_one_input(into_file, inputs, target.file, batch)
 
 
 def _into_file(source: Source, file: Path | None, stage: str, settings: Settings) -> None:
