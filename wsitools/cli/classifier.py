@@ -75,7 +75,7 @@ def train(
     with --mpp 0.5. Patches stream from disk, and may be of any size.
 
     The whole network is fine-tuned, on patches that are turned, rescaled, blurred, recompressed,
-    re-stained and joined into mosaics. Classes are drawn equally often, TUM twice. The same seed gives
+    re-stained and joined into mosaics. Classes are drawn equally often, TUM twice. One seed gives
     the same classifier on the same machine and --jobs.
 
     Patches of one slide are alike, so judge a classifier only on slides that it never saw: keep
