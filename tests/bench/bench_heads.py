@@ -1,11 +1,15 @@
 """Every head at a usual size and at ten times it, and beside scikit-survival where that has one."""
 
+import subprocess
+import sys
+
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.svm import FastKernelSurvivalSVM
 from sksurv.util import Surv
 
-from tests.bench.harness import Row, seconds
+from tests.bag_cohorts import write_csv, write_labels
+from tests.bench.harness import Row, run_wsitools, seconds
 from tests.methods.heads.cases import planted, standardised
 from wsitools.methods.heads import HEADS, fit_head
 from wsitools.methods.heads.svm import PairHinge
@@ -14,6 +18,14 @@ from wsitools.methods.options import Options
 
 PATIENTS, COLUMNS = 500, 128
 FIXED = Options(penalty=0.05, steps=100)
+PEER_SCRIPT = """
+import sys, pandas
+from sksurv.linear_model import CoxnetSurvivalAnalysis
+from sksurv.util import Surv
+x, labels = (pandas.read_csv(path, index_col=0) for path in sys.argv[1:])
+y = Surv.from_arrays(labels.event == 1, labels.time)
+CoxnetSurvivalAnalysis(l1_ratio=1, normalize=True, alpha_min_ratio=0.01).fit(x, y)
+"""
 
 
 def _peers(outcomes):
@@ -34,8 +46,25 @@ def _fitting(name, data, repeats=1, options=None):
     return seconds(lambda: fit_head(name, *data, options=options), repeats)
 
 
+def _whole_command(work, x, outcomes):
+    names = [f"p{number}" for number in range(len(x))]
+    columns = {f"x{number}": column for number, column in enumerate(x.T)}
+    table = write_csv(work / "heads.csv", patient=names, **columns)
+    labels = write_labels(work / "heads-labels.csv", names, outcomes)
+    ours = "train", table, "--labels", labels, "--head", "lasso-cox"
+    theirs = [sys.executable, "-c", PEER_SCRIPT, table, labels]
+    return Row(
+        f"train --head lasso-cox, tuned, {PATIENTS} × {COLUMNS}",
+        seconds(lambda: run_wsitools(*ours), 2),
+        "a scikit-survival script, one path, not tuned",
+        seconds(lambda: subprocess.run(theirs, check=True), 2),
+        note="start-up included",
+    )
+
+
 def rows(work):
     x, outcomes = usual = planted(PATIENTS, COLUMNS)
+    yield _whole_command(work, x, outcomes)
     scaled, y = standardised(x, x), Surv.from_arrays(outcomes.event, outcomes.time)
     for name, peer in _peers(outcomes).items():
         yield Row(

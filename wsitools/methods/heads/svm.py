@@ -8,7 +8,7 @@ from wsitools.methods.heads.ridge import eigenvectors, fit_components, fit_linea
 from wsitools.seeds import generator
 from wsitools.survival.outcomes import Outcomes
 
-MOST_LANDMARKS = 1500
+MOST_LANDMARKS = 1000
 
 
 def fit_ssvm(problem: Problem) -> dict[str, np.ndarray]:

@@ -22,7 +22,7 @@ from wsitools.stages.pixels import locate_slide, read_tiles
 
 LEFT_OUT = -1
 THUMBNAIL_SIDE = 16
-# Finer than scanners store, and a sixth of the size of raw pixels.
+# Finer than scanners store, and a quarter of the size of raw pixels.
 _JPEG_QUALITY = 92
 
 
