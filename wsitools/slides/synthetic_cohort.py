@@ -17,7 +17,7 @@ _FOLLOW_UP_MONTHS = (36, 84)
 class SyntheticPatient:
     name: str
     severity: float
-    """From 0, a small tumour ringed by lymphocytes, to 1, a large one with few."""
+    """From 0, a small tumour ringed by lymphocytes, to 1, a large necrotic one with none."""
     seed: int = 0
 
     def layout(self, columns: int, rows: int) -> np.ndarray:
@@ -45,11 +45,11 @@ class SyntheticPatient:
             offset = distance * np.exp(1j * np.radians(degrees + random.normal(0, 6)))
             return centre + complex(offset.real * rows / columns, offset.imag)
 
-        for degrees in (25, 150, 70, 110)[: 1 + round(3 * (1 - self.severity))]:
-            names[within(spot(degrees, radius + 0.22), 0.27 - 0.1 * self.severity)] = "LYM"
-        for tissue, degrees in (("LYM", 45), ("MUC", 140), ("DEB", 280)):
-            pool = min(random.uniform(0.08, 0.2), 0.25 * radius)
-            names[within(spot(degrees, 0.45 * radius), pool)] = tissue
+        for degrees in (25, 150, 70, 110)[: round(4 * (1 - self.severity))]:
+            names[within(spot(degrees, radius + 0.22), 0.3 - 0.1 * self.severity)] = "LYM"
+        pools = ("LYM", 45, 0.2), ("MUC", 140, 0.2), ("DEB", 280, 0.35 * self.severity)
+        for tissue, degrees, share in pools:
+            names[within(spot(degrees, 0.45 * radius), share * radius)] = tissue
         names[np.abs(x) ** 3 + np.abs(y) ** 3 > 0.93**3] = "BACK"
         return names
 

@@ -146,15 +146,12 @@ def _mucosa(canvas: _Canvas) -> None:
 
 
 def _stroma(canvas: _Canvas) -> None:
-    canvas.paint((215, 150, 188), 0.9 + 0.1 * canvas.noise(6))
-    canvas.paint((185, 100, 155), 0.3 + 0.3 * canvas.noise(10, 3.5))
-    canvas.paint((242, 228, 238), (canvas.noise(10, 6) + 0.4 * canvas.noise(60) - 0.1) * 0.8)
-    nuclei = canvas.points(42, 0.7)
-    angles = canvas.random.normal(0, 60, len(nuclei))
-    canvas.ovals((150, 100, 165), (85, 45, 115), (17, 8), nuclei, angles, grain=0.25)
-    canvas.ovals((85, 45, 115), (55, 28, 85), (9, 8), canvas.points(45, 1))
-    canvas.warp(12, 110)
-    canvas.warp(2, 22)
+    canvas.paint((198, 152, 197), 0.9 + 0.1 * canvas.noise(6))
+    canvas.paint((242, 228, 238), (canvas.noise(9, 3.5) + 0.4 * canvas.noise(40) - 0.2) * 0.8)
+    canvas.paint((180, 90, 145), 1 - np.abs(canvas.noise(18, 11)) * 3)
+    canvas.ovals((150, 100, 165), (85, 45, 115), (16, 8), canvas.points(48, 0.7), grain=0.25)
+    canvas.ovals((85, 45, 115), (55, 28, 85), (9, 8), canvas.points(55, 1))
+    canvas.warp(6, 110)
 
 
 def _tumour(canvas: _Canvas) -> None:
