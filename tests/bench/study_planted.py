@@ -92,6 +92,18 @@ def write_cohort(work, data):
     write_csv(work / "truth.csv", patient=names, area=area, look=look)
 
 
+def correlations(work, name):
+    """Of the risks with the planted area and look, within folds."""
+    truth, risks = (
+        np.genfromtxt(work / file, delimiter=",", names=True, dtype=None)
+        for file in ("truth.csv", f"{name}.risks.csv")
+    )
+    risks.sort(order="patient")
+    folds = [risks["fold"] == fold for fold in np.unique(risks["fold"])]
+    matrices = [np.corrcoef([risks["risk"][f], truth["area"][f], truth["look"][f]]) for f in folds]
+    return np.mean(matrices, axis=0)[0, 1:]
+
+
 def main(work, data):
     if not (work / "truth.csv").exists():
         write_cohort(work, data)
@@ -104,6 +116,9 @@ def main(work, data):
     }
     for labels, baseline in (("labels", "areas"), ("shuffled", "areas, shuffled")):
         report(work, baseline, {n: s for n, s in seconds.items() if RUNS[n][1] == labels})
+    for name in ("areas", "tissue-convsurv"):
+        area, look = correlations(work, name)
+        print(f"{name}: correlation {area:.2f} with the area, {look:.2f} with the look")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class TileNetwork(nn.Module):
 
 
 def deep_conv_surv(side: int) -> TileNetwork:
-    """Zhu et al. (BIBM 2016), with the batch normalisation that Li et al. (2023) added."""
+    """The network of Zhu et al. (BIBM 2016), as Li et al. (2023) use it."""
     if side < SMALLEST_SIDE:
         raise UsageError(f"DeepConvSurv needs tiles of {SMALLEST_SIDE} px or more; raise --size")
     trunk = _Convolutions().eval()
