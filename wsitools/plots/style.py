@@ -1,5 +1,6 @@
 """The look that all figures share, and how they are saved."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,7 +55,8 @@ def saved_figure(path: Path, width: float, height: float) -> Iterator[Figure]:
     suffix = path.suffix.lower()
     if suffix not in FIGURE_SUFFIXES:
         raise UsageError(f"{path}: not a kind of figure; end its name in .png, .pdf or .svg")
-    with matplotlib.style.context(["default", _SETTINGS]):
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The figure shows a box for it.
         figure = Figure(figsize=(width, height))
         yield figure
         with atomic_write(path) as file:
