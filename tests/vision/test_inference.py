@@ -138,3 +138,13 @@ def test_devices_and_precisions():
     assert choose_precision("auto", torch.device("cuda"), tolerant=False) == torch.float16
     with pytest.raises(UsageError, match="no device 'cuda:99'"):
         choose_device("cuda:99")
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+@pytest.mark.parametrize("architecture", ["test_vit", "test_efficientnet"])
+def test_half_precision_runs_any_network(architecture, precision, timm_model, tiles):
+    def features(precision):
+        model = Model(timm_model(architecture, num_classes=0))
+        return outputs(Network(model, Blueprint(architecture, 160), "cpu", precision), tiles)
+
+    assert cosines(features(precision), features("float32")).min() > 0.999

@@ -60,7 +60,7 @@ def restain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     light: np.ndarray = flare + (1 - flare) * np.exp(-density)
     light **= np.float32(np.exp(rng.uniform(-0.15, 0.3)))
     glass = rng.uniform(222, 258) + rng.normal(0, 3, 3)
-    light = cv2.transform(light, np.diag(glass))
+    light = np.asarray(cv2.transform(light, np.diag(glass)), np.float32)
     if rng.random() < 0.3:
         light += rng.standard_normal(light.shape, np.float32) * np.float32(rng.uniform(0, 4))
     return light.clip(0, 255).round().astype(np.uint8)

@@ -16,7 +16,7 @@ class PackedConv(nn.Module):
     def __init__(self, conv: nn.Conv2d, relu: bool, dtype: torch.dtype) -> None:
         super().__init__()
         self.weight = conv.weight.detach().to(dtype)
-        self.bias = None if conv.bias is None else conv.bias.detach().to(dtype)
+        self.bias = None if conv.bias is None else conv.bias.detach()  # Rounding it costs accuracy.
         self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self.activation = "relu" if relu else "none"
 
@@ -25,10 +25,11 @@ class PackedConv(nn.Module):
         if not (weight := self.weight).is_mkldnn:  # The best layout depends on the input's shape.
             reorder = torch.ops.mkldnn._reorder_convolution_weight
             self.weight = reorder(weight, *self.geometry, x.shape)
-        convolve = torch.ops.mkldnn._convolution_pointwise
-        conv = (self.weight, self.bias, *self.geometry)
         if shortcut is None:
-            return convolve(x, *conv, self.activation, [], None)
+            convolve = torch.ops.mkldnn._convolution_pointwise
+            return convolve(x, self.weight, self.bias, *self.geometry, self.activation, [], None)
+        assert self.bias is not None
+        conv = (self.weight, self.bias.to(x.dtype), *self.geometry)  # This call wants one type.
         add_to = torch.ops.mkldnn._convolution_pointwise_.binary
         return add_to(shortcut.to(x.dtype), x, *conv, "add", None, self.activation, [], None)
 

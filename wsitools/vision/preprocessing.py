@@ -1,5 +1,6 @@
 """From a tile's pixels to a network's input, on the network's device."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -27,8 +28,10 @@ def resize(tiles: Tensor, blueprint: Blueprint) -> Tensor:
 
 def apply_stain(pixels: Tensor, matrix: Tensor) -> Tensor:
     """Applies a `Stain` to float N×H×W×3 pixels, from 0 to 255, which it overwrites."""
-    absorbed = pixels.add_(1).div_(LIGHT).log_() @ matrix
-    return absorbed.exp_().mul_(LIGHT).sub_(1).clamp_(0, 255)
+    group = math.gcd(pixels.shape[2], 4)  # pixels mixed at once, since three columns are slow
+    logs = pixels.add_(1).mul_(1 / LIGHT).log2_().view(-1, 3 * group)
+    mixed = (logs @ torch.block_diag(*[matrix] * group)).view(pixels.shape)
+    return mixed.exp2_().mul_(LIGHT).sub_(1).clamp_(0, 255)
 
 
 def normalise(pixels: Tensor, blueprint: Blueprint) -> Tensor:
