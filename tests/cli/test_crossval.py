@@ -104,3 +104,9 @@ def test_one_slide_under_two_patients_is_refused(wsitools):
 def test_folds_that_cannot_be_had(wsitools, options, status, cause):
     done = wsitools(f"{CROSSVAL} --method meanfeature {options}", status=status)
     assert done.rows == [] and len(done.messages) == 1 and cause in done.messages[0]
+
+
+@pytest.mark.parametrize("option", ["--folds", "--group-by"])
+def test_an_empty_option_does_not_pass_for_the_default(wsitools, option):
+    (message,) = wsitools(f"{CROSSVAL} {option}", "", status=2).messages
+    assert "is empty" in message

@@ -255,3 +255,24 @@ def test_no_heavy_library_loads_without_a_figure():
         "print({'scipy', 'matplotlib', 'pandas', 'torch', 'sklearn', 'cv2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"
+
+
+def test_groups_of_a_clinical_column_do_not_pass_for_a_methods(command):
+    rows, _ = command("km", crossval("a") + crossval("b"), "--labels", TABLE, "--column", "age")
+    assert [row["method"] for row in rows] == ["age", "age"]
+    scored = [row | {"tiles": row["time"]} for row in crossval("a") + crossval("b")]
+    rows, _ = command("km", scored, "--column", "tiles")
+    assert [row["method"] for row in rows[::2]] == ["a: tiles", "b: tiles"]
+
+
+def test_labels_of_another_endpoint_than_crossvals_are_told(command):
+    assert command("km", crossval(), "--labels", TABLE)[1] == ""
+    early = [row | {"time": row["time"] / 2} for row in crossval()]
+    assert "differ from those in" in command("km", early, "--labels", TABLE)[1]
+    assert command("km", early, "--labels", TABLE, "--censor-at", Y.time.max())[1] == ""
+
+
+def test_a_method_named_mean_is_no_row_of_totals(command):
+    risks = [{"method": method, **row} for method in ("max", "mean") for row in RISKS]
+    rows, _ = command("evaluate", risks, "--labels", TABLE, "--bootstraps", 0)
+    assert [row["method"] for row in rows] == ["max", "mean"]

@@ -6,6 +6,7 @@ import pytest
 from wsitools.errors import WsitoolsError
 from wsitools.files.covariates import Covariates
 from wsitools.files.labels import LabelColumns, Labels, read_labels
+from wsitools.files.patients import tumour_patients
 from wsitools.files.sheets import read_sheet
 
 
@@ -26,6 +27,8 @@ def outcomes(text, **columns):
         ("patient,time,event/a,0,1/b,9,0", {}),
         ("patient,time,event/b,9.0,0.0/a,0.0,1.0", {}),
         ("patient,time,event/a,0,Dead/b,9,ALIVE", {}),
+        ("patient,time,event/a,0,0: Dead/b,9,1: Alive", {}),
+        ("patient,days,event/a,0,1/b,9,0", {"time": "days"}),
         ("patient,time,event/a,0,TRUE/b,9,false", {}),
         ("patient,time,event/a,0,1/a,,/a,0.0,yes/b,9,0/c,[Not Available],1/d,4,", {}),
         ("OTHER_PATIENT_ID,PATIENT_ID,OS_STATUS,OS_MONTHS/x,a,1:DECEASED,0/y,b,0:LIVING,9", {}),
@@ -57,6 +60,8 @@ def test_spellings_of_one_cohort(text, columns):
         ("patient,time,censorship/a,1,1", {"event": "censorship"}, "--censored-col censorship"),
         ("patient,OS,OS.time,PFI,PFI.time/a,1,1,0,1", {"time": "PFI.time"}, "give --event-col"),
         ("patient,OS,OS.time,PFI,PFI.time/a,1,1,0,1", {"event": "PFI"}, "give --time-col"),
+        ("patient,time,event,dfs_time,dfs/a,4,0,1,1", {"time": "dfs_time"}, "another endpoint"),
+        ("patient,time,event,dfs_time,dfs/a,4,0,1,1", {"event": "dfs"}, "another endpoint"),
         ("id,event,death/a,1,4/b,0,/c,0,/d,0,", {"time": "death"}, "no time for any living"),
         ("patient,time,Alive/a,1,1", {"event": "alive"}, "--censored-col alive"),
         ("name,time,event/a,1,1", {}, "--patient-col"),
@@ -97,6 +102,20 @@ def test_slides_find_their_patients():
     assert table.values("site", ["TCGA-02-0003", "p1"]) == ["02", ""]
     with pytest.raises(WsitoolsError, match=r"slide twice to several patients \(x, y\)"):
         table.patient_of("twice")
+
+
+def test_a_slide_is_not_given_to_a_patient_who_merely_has_its_number():
+    table = labels("slide,patient,time,event/2,1,5,1/3,2,5,1/4,2,5,1")
+
+    def owners(text):
+        return tumour_patients(read_sheet(text.replace("/", "\n").encode()), table)
+
+    assert owners("patient,risk/2,0/3,0/4,0") == ["1", "2", "2"]
+    assert owners("patient,risk/1,0/2,0") == ["1", "2"]
+    assert owners("slide,patient,area/9,1,0") == ["1"]
+    with pytest.raises(WsitoolsError, match="does not list slide 1, and patient 1 may be"):
+        owners("slide,patient,area/1,1,0")
+    assert labels("slide,patient,time,event/p1_b,p1,5,1").patient_of("p1") == "p1"
 
 
 def test_a_row_number_does_not_split_a_barcodes_slides():

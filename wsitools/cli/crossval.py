@@ -38,7 +38,9 @@ class FoldOptions:
 
     def column(self) -> str | None:
         """The column of --labels that the folds depend on."""
-        if not self.folds.lstrip("-").isdecimal():
+        if "" in (self.folds, self.group_by):  # As from an unset shell variable.
+            raise UsageError("--folds or --group-by is empty; give it a value, or leave it out")
+        if not self.folds.removeprefix("-").isdecimal():
             if self.group_by:
                 raise UsageError("--folds COLUMN fixes the folds already; leave out --group-by")
             return self.folds

@@ -90,7 +90,7 @@ def run(
     if covariates and curves and plot is None:
         raise UsageError("--curves prints no hazard ratio to adjust; leave out it or --adjust")
     methods = read_risks(inputs, labels, allow_seen, output)
-    comparisons = [compare_groups(rows, column, where, covariates) for rows in methods]
+    comparisons = compare_groups(methods, column, where, covariates)
     extra = _extra_columns(comparisons, bool(covariates))
     with csv_output(output, _CURVES if curves else (*_SUMMARY, *extra)) as writer:
         if plot is not None:

@@ -122,13 +122,13 @@ def _from_sheets(
         raise UsageError(f"{unused[0]} does nothing for a CSV; leave it out")
     outcome_columns = names(",".join(options.labelling.columns().named()))
     sheets = [read_sheet(source, names(options.columns)) for source in found]
+    owners = [tumour_patients(sheet, labels, options.labelling.patient_col) for sheet in sheets]
     columns = list(AREA_FEATURES) if "areas" in methods else []
     if "table" in methods:
         taken = [*outcome_columns, *names(options.covariates), *reserved]
         columns = names(options.columns) or feature_columns(sheets[0], taken)
         if "areas" in methods and not set(map(loose, AREA_FEATURES)) <= set(map(loose, columns)):
             raise UsageError("areas needs the five area features among the columns; run it alone")
-    owners = [tumour_patients(sheet, labels, options.labelling.patient_col) for sheet in sheets]
     return sheet_patients(sheets, owners, columns), columns
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -89,7 +90,10 @@ def _without_footnotes(rows: list[Row]) -> list[Row]:
             break
         if rows[index].line > rows[index - 1].line + 1:
             end = index
-    while end and rows[end - 1].cells[0].lower().rstrip(":") in _TOTALS:
+    # A name that recurs is a value, such as a method called mean.
+    uses = Counter(row.cells[0].lower().rstrip(":") for row in rows)
+    totals = {name for name in _TOTALS if uses[name] == 1}
+    while end and rows[end - 1].cells[0].lower().rstrip(":") in totals:
         end -= 1
     return rows[:end]
 

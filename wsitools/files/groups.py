@@ -21,16 +21,30 @@ _RISK_LEVELS = {LOW: 0, "intermediate": 1, "medium": 1, HIGH: 2}
 
 
 def compare_groups(
-    rows: MethodRows, column: str | None, cut: Cut | None, adjust: Sequence[str] = ()
-) -> Comparison:
+    methods: Sequence[MethodRows], column: str | None, cut: Cut | None, adjust: Sequence[str] = ()
+) -> list[Comparison]:
     """Uses the column `group` unless `column` or `cut` is given, and else cuts `risk`."""
+    if column is not None and column.lower() not in ("risk", "group"):
+        methods = _named_by(column, methods)
+    return [_comparison(rows, column, cut, adjust) for rows in methods]
+
+
+def _named_by(column: str, methods: Sequence[MethodRows]) -> list[MethodRows]:
+    """Groups by age must not pass for a method's, nor come once for each method."""
+    if all(_table_with(rows, column) is rows.labels for rows in methods):
+        methods = list({tuple(rows.patients): rows for rows in methods}.values())
+    several = len(methods) > 1
+    return [replace(r, method=f"{r.method}: {column}" if several else column) for r in methods]
+
+
+def _comparison(
+    rows: MethodRows, column: str | None, cut: Cut | None, adjust: Sequence[str]
+) -> Comparison:
     sheet = rows.table.sheet
     if column is None:
         column = "group" if cut is None and "group" in sheet else "risk"
         if column not in sheet:
             raise sheet.lacks("column 'risk'", "name the column to split by with --column")
-    elif "method" not in sheet:
-        rows = replace(rows, method=column)
     table = _table_with(rows, column)
     is_code = column.lower() in ("group", "site")
     if cut is not None or (not is_code and table.sheet.is_numeric(column)):

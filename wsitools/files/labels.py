@@ -38,6 +38,9 @@ class LabelColumns:
     def named(self) -> list[str]:
         return [name for name in (self.patient, self.time, self.event, self.censored) if name]
 
+    def choose_outcomes(self) -> bool:
+        return any((self.time, self.event, self.censored, self.censor_at))
+
 
 class Labels(PatientTable):
     def __init__(self, sheet: Sheet, columns: LabelColumns) -> None:
@@ -133,6 +136,11 @@ def _endpoint(sheet: Sheet, columns: LabelColumns) -> tuple[str, str]:
         is_usual = set(map(loose, asked.columns)) == set(map(loose, usual.columns))
         if is_usual and all(name in sheet for name in usual.columns):
             return usual
+    if "time" in sheet and "event" in sheet:
+        raise WsitoolsError(
+            f"{sheet.name} has time and event, and {time or status} may be of another endpoint;"
+            " give both --time-col and --event-col or --censored-col"
+        )
     if (time or "time" in sheet) and (status or "event" in sheet):
         return time or "time", status or "event"
     if time or "time" in sheet:
@@ -153,10 +161,13 @@ def _deaths(sheet: Sheet, column: str, columns: LabelColumns) -> list[bool | Non
     deaths: list[bool | None] = []
     for row, cell in enumerate(sheet.text(column)):
         coded = _CBIOPORTAL_STATUS.fullmatch(cell)
+        word = (coded[2] if coded else cell).strip().lower()
         if not cell:
             deaths.append(None)
-        elif coded or cell.lower() in _DIED:
-            deaths.append(coded[1] == "1" if coded else _DIED[cell.lower()])
+        elif word in _DIED:
+            deaths.append(_DIED[word])
+        elif coded:
+            deaths.append(coded[1] == "1")
         elif (marked := flag(cell)) is None:
             problem = "is not a status; use 1 for died and 0 for alive, or Dead and Alive"
             if re.fullmatch(r"2([.,]0+)?", cell):

@@ -57,7 +57,21 @@ class PatientTable:
 
     def patient_of(self, slide: str) -> str:
         """By the table's slide column, else by barcode, else the slide's own name."""
-        return self.listed_patient(slide) or self.spelling(default_patient(slide))
+        if listed := self.listed_patient(slide):
+            return listed
+        # Slides and patients are often both numbered from 1.
+        if slide.isdecimal() and slide in self._with_slides:
+            raise WsitoolsError(
+                f"{self.sheet.name} does not list slide {slide}, and patient {slide} may be someone"
+                " else; add a row for the slide, or leave it out"
+            )
+        return self.spelling(default_patient(slide))
+
+    def takes_as_slides(self, names: Iterable[str]) -> bool:
+        """Whether more of `names` are its slides than are its patients."""
+        slides, spellings = self._slides
+        lead = ((spellings.find(name) in slides) - bool(self.rows_of(name)) for name in set(names))
+        return sum(lead) > 0
 
     def listed_patient(self, slide: str) -> str | None:
         slides, spellings = self._slides
@@ -139,6 +153,10 @@ class PatientTable:
                 slides[slide].add(patient)
         return slides, _Spellings(slides)
 
+    @cached_property
+    def _with_slides(self) -> set[str]:
+        return set().union(*self._slides[0].values())
+
 
 class _Spellings:
     def __init__(self, names: Iterable[str]) -> None:
@@ -158,23 +176,35 @@ def tumour_patients(
 
     It is '' for a row that names nobody, and for normal tissue, of which it warns.
     """
+    if len(sheet) == 0:
+        raise WsitoolsError(f"{sheet.name} has a header but no rows; check the step that wrote it")
     # --patient-col describes the clinical table, whose names may be of another kind.
     own_names = "patient" in sheet and table is not None and table.sheet is not sheet
     if own_names or (patient_column or "") not in sheet:
         patient_column = None
     patients, slides = row_patients(sheet, patient_column), row_slides(sheet)
     if table is not None:
-        # The sheet's own patient may be no more than the name of a slide.
-        patients = [
-            table.listed_patient(slide)
-            or (table.spelling(name) if table.rows_of(name) else table.patient_of(name))
-            for name, slide in zip(patients, slides, strict=True)
-        ]
+        patients = _as_named_in(table, patients, slides)
     column = patient_column or sheet.first_of(headers.PATIENT)
     samples = slides if any(slides) or column is None else sheet.names(column)
     normal = {name for name in samples if (code := barcode(name)) and code.normal}
     report_normal(sorted(normal))
     return ["" if name in normal else own for name, own in zip(samples, patients, strict=True)]
+
+
+def _as_named_in(table: PatientTable, names: list[str], slides: list[str]) -> list[str]:
+    """A sheet's own patient may be no more than the name of a slide."""
+    if not any(slides) and table.takes_as_slides(names):
+        slides = names
+    return [
+        table.listed_patient(slide)
+        or (
+            table.spelling(name)
+            if table.rows_of(name) and name != slide
+            else table.patient_of(name)
+        )
+        for name, slide in zip(names, slides, strict=True)
+    ]
 
 
 def report_normal(slides: Sequence[str]) -> None:

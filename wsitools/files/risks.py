@@ -106,6 +106,8 @@ def read_methods(
     methods = []
     for sheet, source, own in zip(sheets, sources, patients, strict=True):
         labelled, outcomes = matched or source.match(filter(None, own), "row")
+        if labels and not columns.choose_outcomes() and _is_from_crossval(sheet):
+            _tell_other_outcomes(sheet, own, labelled, outcomes)
         for method, table in _by_method(sheet, own).items():
             kept = np.array([patient in table.rows for patient in labelled])
             rows = MethodRows(method, table, source, np.array(labelled)[kept], outcomes[kept])
@@ -134,8 +136,6 @@ def _own_labels(sheet: Sheet, columns: LabelColumns) -> Labels:
 
 
 def _patients(sheet: Sheet, labels: Labels, patient_column: str | None) -> list[str]:
-    if len(sheet) == 0:
-        raise WsitoolsError(f"{sheet.name} has a header but no rows; check the step that wrote it")
     patients = tumour_patients(sheet, labels, patient_column)
     if not any(patients):
         raise WsitoolsError(
@@ -155,6 +155,21 @@ def _by_method(sheet: Sheet, patients: list[str]) -> dict[str, PatientTable]:
         method: PatientTable(sheet, [patient if own == method else "" for own, patient in rows])
         for method in methods
     }
+
+
+def _tell_other_outcomes(
+    sheet: Sheet, owners: list[str], labelled: list[str], outcomes: Outcomes
+) -> None:
+    """Labels that are given only for a covariate may bring another endpoint than crossval's."""
+    in_labels = dict(zip(labelled, zip(outcomes.time, outcomes.event, strict=True), strict=True))
+    in_sheet = zip(sheet.numbers("time"), map(flag, sheet.text("event")), strict=True)
+    rows = zip(owners, in_sheet, strict=True)
+    if changed := {name for name, own in rows if in_labels.get(name, own) != own}:
+        log.warning(
+            "the outcomes in --labels are used, and differ from those in %s for %d patients (%s);"
+            " if crossval had --time-col, --event-col or --censor-at, give them here too",
+            *(sheet.name, len(changed), examples(sorted(changed))),
+        )
 
 
 def _refuse_seen(rows: MethodRows) -> None:

@@ -74,6 +74,11 @@ class Sheet:
         cells = self._cells[self._position(column)]
         return are_measurements({cell for cell in cells if not is_missing(cell)})
 
+    def share_of_numbers(self, column: str) -> float:
+        """Among the cells that are not missing."""
+        cells = [cell for cell in self._cells[self._position(column)] if not is_missing(cell)]
+        return sum(map(looks_numeric, cells)) / max(len(cells), 1)
+
     def numbers(self, column: str) -> np.ndarray:
         """Finite float64, or NaN where the value is missing."""
         if (plain := self._plain_numbers(column)) is not None:

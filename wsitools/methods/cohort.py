@@ -17,7 +17,7 @@ class Patient:
     tables: Sequence[TileTable] = ()
     """One for each slide that has tiles, with the stages that the method asked for."""
     values: np.ndarray | None = None
-    """For CSV input: the patient's rows by `Cohort.columns`, with NaN in empty cells."""
+    """For CSV input: the patient's slides by `Cohort.columns`, with NaN in empty cells."""
     fingerprints: frozenset[str] = frozenset()
     """Texts that tell this patient's input when it comes again, under any file name."""
 
@@ -38,10 +38,8 @@ class Patient:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def mean_values(self) -> np.ndarray:
-        """The mean of each column over the rows that have it, or NaN."""
         assert self.values is not None
-        with np.errstate(invalid="ignore"):
-            return np.nansum(self.values, axis=0) / np.isfinite(self.values).sum(axis=0)
+        return known_means(self.values)
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -66,6 +64,12 @@ class Cohort:
 
     def mean_features(self) -> np.ndarray:
         return np.stack([patient.moments[0] for patient in self.patients])
+
+
+def known_means(rows: np.ndarray) -> np.ndarray:
+    """The mean of each column over the rows that have it, or NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(rows, axis=0) / np.isfinite(rows).sum(axis=0)
 
 
 def feature_width(table: TileTable, stages: Sequence[str]) -> int:

@@ -3,7 +3,8 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,27 +12,37 @@ from wsitools.errors import WsitoolsError
 from wsitools.files import headers
 from wsitools.files.patients import row_slides
 from wsitools.files.sheets import Sheet, examples
-from wsitools.methods.cohort import Patient
+from wsitools.methods.cohort import Patient, known_means
 from wsitools.survival.outcomes import Outcomes
 
 log = logging.getLogger(__name__)
 
 _OUTCOME_NAME = re.compile(
     r"death|dead|deceased|surviv|follow.?up|last.?(contact|known|news)|vital|censor|relapse|recurr"
-    r"|(?<![a-z])(time|event|os|dss|dfs|dfi|pfs|pfi|rfs)(?![a-z])",
+    r"|progress|outcome|fustat|(time|event)(?![a-z])|^(days|months|years)$"
+    r"|(?<![a-z])(died|alive|os|dss|dfs|dfi|pfs|pfi|rfs)(days|months|years|status)?(?![a-z])",
     re.IGNORECASE,
+)
+# Rows are often numbered in order of outcome, or of hospital. pandas calls its index Unnamed: 0.
+_IDENTIFIER_NAME = re.compile(
+    r"(?<![A-Z])ID$|(?i:^(unnamed\b.*|index|row|site|fold|repeat)$|(?<![a-z])id$"
+    r"|^(patient|case|subject|slide|sample|row).?(no|nr|num|number|index)\.?$)"
 )
 _TELLING_DIGITS = 12
 _FEWEST_TO_JUDGE = 10
+_MOSTLY = 0.75
 
 
 def feature_columns(sheet: Sheet, taken: Collection[str]) -> list[str]:
     """The numeric columns that are not identifiers, outcomes or `taken` for another purpose."""
-    reserved = headers.FAMILIAR | {"site", "fold", "repeat"} | set(map(headers.loose, taken))
+    reserved = headers.FAMILIAR | set(map(headers.loose, taken))
     numeric = [
         column
         for column in dict.fromkeys(sheet.columns)
-        if column and headers.loose(column) not in reserved and sheet.is_numeric(column)
+        if column
+        and headers.loose(column) not in reserved
+        and not _IDENTIFIER_NAME.search(column)
+        and _is_mostly_numbers(sheet, column)
     ]
     if suspects := [column for column in numeric if _OUTCOME_NAME.search(column)]:
         log.warning(
@@ -41,6 +52,11 @@ def feature_columns(sheet: Sheet, taken: Collection[str]) -> list[str]:
     if len(suspects) == len(numeric):
         raise sheet.lacks("numeric feature", "name the features with --columns")
     return [column for column in numeric if column not in suspects]
+
+
+def _is_mostly_numbers(sheet: Sheet, column: str) -> bool:
+    """A typing error in a column of few values is to be reported, and not to lose the column."""
+    return sheet.is_numeric(column) or sheet.share_of_numbers(column) > _MOSTLY
 
 
 def refuse_outcomes(columns: Mapping[str, np.ndarray], outcomes: Outcomes) -> None:
@@ -73,17 +89,20 @@ def sheet_patients(
 
     A row of empty cells, as of a slide without tissue, is not among a patient's.
     """
-    rows: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
+    rows: dict[str, dict[object, list[np.ndarray]]] = defaultdict(dict)
     for sheet, patients in zip(sheets, owners, strict=True):
         table = np.column_stack([np.empty((len(sheet), 0)), *map(sheet.numbers, columns)])
+        if empty := list(compress(columns, np.isnan(table).all(axis=0))):
+            log.warning("%s has no value in %s", sheet.name, examples(empty, 8))
         for patient, slide, values in zip(patients, row_slides(sheet), table, strict=True):
             if patient:
-                # A slide's row comes twice where a nightly job appends to one file.
-                rows[patient][(slide, values.tobytes()) if slide else len(rows[patient])] = values
-    return [_patient(name, np.array(list(rows[name].values()))) for name in sorted(rows)]
+                rows[patient].setdefault(slide or len(rows[patient]), []).append(values)
+    return [_patient(name, rows[name].values()) for name in sorted(rows)]
 
 
-def _patient(name: str, values: np.ndarray) -> Patient:
+def _patient(name: str, slides: Iterable[list[np.ndarray]]) -> Patient:
+    """A slide counts once, whether it has a row a region or a nightly job wrote its row again."""
+    values = np.array([known_means(np.array(rows)) for rows in slides])
     values = values[~np.isnan(values).all(axis=1)]
     return Patient(name, values=values, fingerprints=frozenset(_mark(name, r) for r in values))
 
