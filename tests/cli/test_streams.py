@@ -164,3 +164,14 @@ def test_tables_are_told_apart_by_their_slides_and_contents(scans):
 
 def test_slides_only_in_subfolders_are_not_a_quiet_night(scans):
     assert "subfolders" in wsitools("tile", ".", "-o", "t/", status=1).stderr
+
+
+@pytest.mark.parametrize("tiling", [["--size", "448"], ["--size", "112", "--mpp", "1"]])
+def test_tiles_of_another_scale_are_not_classified(scans, tiling):
+    assert "--size 224 --mpp 0.5" in wsitools("tissuemap", "scans/a.svs", *tiling, status=1).stderr
+
+
+def test_weights_that_cannot_be_had_stop_the_batch_with_one_line(scans):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": "empty", "HF_HUB_CACHE": "empty"}
+    done = wsitools("embed", "scans", "-o", "t/", status=1, env=offline)
+    assert len(done.stderr.splitlines()) == 1 and "resnet50" in done.stderr and not done.stdout

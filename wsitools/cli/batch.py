@@ -13,7 +13,7 @@ import typer
 from wsitools.cli import console
 from wsitools.cli.streams import Piped, Source, sources
 from wsitools.cli.workers import Child, Outcome, Work, attempt, on_cluster
-from wsitools.errors import UsageError, WsitoolsError
+from wsitools.errors import SetupError, WsitoolsError
 from wsitools.files.atomic import Busy
 from wsitools.files.names import slide_name
 from wsitools.files.tables import TileTable, read_table
@@ -59,7 +59,7 @@ def settled(source: object, outcome: Outcome) -> bool:
     """Report an outcome's messages and failure; true if it has a value."""
     for level, text in outcome.messages:
         console.log.log(level, "%s", text)
-    if isinstance(outcome.error, UsageError | BrokenPipeError):
+    if isinstance(outcome.error, SetupError | BrokenPipeError):
         raise outcome.error
     if outcome.error:
         console.fail(source, outcome.error)

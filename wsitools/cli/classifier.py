@@ -1,4 +1,10 @@
-"""Train a tissue classifier on labelled patches, or check one on them."""
+"""Train or check a tissue classifier.
+
+Both take labelled patches, in a folder for each class.
+
+Examples:
+    wsitools classifier check patches
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -15,6 +15,7 @@ def run(
     """Give each tile a tissue class.
 
     Adds 'tissue', 'tissue_prob' and 'tissue_classes' to a tile table; a slide is tiled first.
+    Tiles whose width or µm/px is over 15% from the classifier's own are refused.
 
     The built-in classifier works offline and knows nine classes of colorectal H&E tissue: ADI
     (fat), BACK (background), DEB (debris), LYM (lymphocytes), MUC (mucus), MUS (smooth muscle),

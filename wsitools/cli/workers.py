@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from wsitools.cli import console
-from wsitools.errors import UsageError, WsitoolsError
+from wsitools.errors import SetupError, UsageError, WsitoolsError
 from wsitools.files.atomic import Busy
 
 Work = Callable[[Any], Any]
@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 def attempt(work: Work, source: Any) -> Outcome:
     try:
         return Outcome(work(source))
-    except (UsageError, Busy, BrokenPipeError) as error:
+    except (SetupError, Busy, BrokenPipeError) as error:
         return Outcome(error=error)
     except Exception as error:
         return Outcome(error=WsitoolsError(console.explain(error)))

@@ -20,7 +20,7 @@ class _Canvas:
 
     def __init__(self, name: str) -> None:
         self.random = generator(0, "texture", name)
-        self.rgb = np.full((SIDE, SIDE, 3), GLASS, np.float32)
+        self.rgb: np.ndarray = np.full((SIDE, SIDE, 3), GLASS, np.float32)
 
     def paint(self, colour: Colour, cover: np.ndarray | float = 1.0) -> None:
         share = np.clip(cover, 0, 1).astype(np.float32)[..., None]

@@ -3,13 +3,19 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from wsitools.errors import SetupError, WsitoolsError
 from wsitools.files.tables import Recipe
 from wsitools.stages.settings import NETWORK_SETTING, Settings
 from wsitools.vision.catalog import NetworkFile, find_classifier, find_encoder
 
 
 def network_file(stage: str, name: str) -> NetworkFile:
-    return find_encoder(name) if stage == "embed" else find_classifier(name)
+    try:
+        return find_encoder(name) if stage == "embed" else find_classifier(name)
+    except SetupError:
+        raise
+    except WsitoolsError as error:  # Or each slide of a batch would wait for the same download.
+        raise SetupError(str(error)) from error
 
 
 def requested(stage: str, settings: Settings) -> dict[str, Any]:

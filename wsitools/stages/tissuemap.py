@@ -7,6 +7,7 @@ from wsitools.files.tables import TileTable
 from wsitools.stages.networks import outputs
 from wsitools.stages.recipes import network_file, requested
 from wsitools.stages.settings import Settings
+from wsitools.vision.catalog import NetworkFile
 
 _SCALE_TOLERANCE = 1.15
 
@@ -14,16 +15,8 @@ _SCALE_TOLERANCE = 1.15
 def tissuemap(table: TileTable, settings: Settings) -> TileTable:
     settings = settings.with_defaults("tissuemap")
     classifier = network_file("tissuemap", str(settings.classifier))
-    mpp = table.recipe.get("tile", {}).get("mpp")
-    if (
-        mpp
-        and classifier.mpp
-        and not 1 / _SCALE_TOLERANCE <= mpp / classifier.mpp <= _SCALE_TOLERANCE
-    ):
-        raise WsitoolsError(
-            f"its tiles are at {mpp:g} µm/px, and the classifier {classifier.name} knows tissue "
-            f"only at {classifier.mpp:g}; tile with --mpp {classifier.mpp:g}"
-        )
+    if tiling := table.recipe.get("tile"):
+        _require_scale(classifier, tiling["size"], tiling["mpp"])
     classes = np.array(classifier.classes)
     if len(table):
         probabilities = outputs("tissuemap", table, settings)
@@ -36,3 +29,13 @@ def tissuemap(table: TileTable, settings: Settings) -> TileTable:
     }
     recipe = requested("tissuemap", settings)
     return table.with_stage("tissuemap", columns, recipe, {"origin": classifier.origin})
+
+
+def _require_scale(classifier: NetworkFile, size: int, mpp: float) -> None:
+    """Tiles are resized whole, so both their width and their detail must be the classifier's."""
+    ratios = mpp / classifier.mpp, size * mpp / (classifier.size * classifier.mpp)
+    if not all(1 / _SCALE_TOLERANCE <= ratio <= _SCALE_TOLERANCE for ratio in ratios):
+        raise WsitoolsError(
+            f"its tiles are {size} px at {mpp:g} µm/px, which the classifier {classifier.name} "
+            f"would misread; tile with --size {classifier.size} --mpp {classifier.mpp:g}"
+        )
