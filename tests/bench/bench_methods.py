@@ -13,9 +13,9 @@ from wsitools.methods.fitting import fit
 from wsitools.methods.plans import make_plan
 from wsitools.methods.registry import METHODS
 from wsitools.methods.training import batches, training_dtype
-from wsitools.slides.reading import usable_cores
 from wsitools.stages.settings import Settings
 from wsitools.survival.cox_loss import cox_loss
+from wsitools.threads import usable_cores
 
 PAPER_SIZES = {"deepattnmisl": (567, 4096), "deepdismisl": (12_000, 256)}
 """Tiles a patient, and features a tile."""

@@ -74,27 +74,26 @@ def cluster_rows(work):
     for count in (12_000, 120_000):
         pairs, weight = rng.integers(len(real), size=(2, count)), rng.random((count, 1), np.float32)
         points = real[pairs[0]] * (1 - weight / 2) + real[pairs[1]] * (weight / 2)
-        yield kmeans_row(points, KMeans)
+        # Ten starts were scikit-learn's default when the paper was written; today it is one.
+        for starts in (10, 1) if count == 12_000 else (1,):
+            yield kmeans_row(points, KMeans(10, random_state=0, n_init=starts))
     np.savez(work / "bag.npz", features=points[:12_000])
     yield Row(
         "`cluster`, 12,000 tiles", seconds(lambda: run_wsitools("cluster", work / "bag.npz"), 2)
     )
 
 
-def kmeans_row(points, reference):
+def kmeans_row(points, fitted):
     labels, centres = kmeans(points, 10, np.random.default_rng(0))
     inertia = sum(((points[labels == i] - c) ** 2).sum() for i, c in enumerate(centres))
     ours = seconds(lambda: kmeans(points, 10, np.random.default_rng(0)), 3)
-    # Ten starts were scikit-learn's default when the paper was written; today it is one.
-    starts = 10 if len(points) <= 12_000 else 1
-    fitted = reference(10, random_state=0, n_init=starts)
     theirs = seconds(lambda: fitted.fit(points))
     return Row(
         f"k-means, {len(points):,}×{points.shape[1]:,}",
         ours,
-        f"scikit-learn, n_init={starts}",
+        f"scikit-learn, n_init={fitted.n_init}",
         theirs,
-        "3×" * (starts == 10),
+        "3×",
         f"inertia {inertia / fitted.inertia_:.3f} of theirs",
     )
 

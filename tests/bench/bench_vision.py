@@ -12,11 +12,11 @@ from safetensors.torch import load_file, save_file
 from tests.bench.bench_reading import read_region
 from tests.bench.harness import Row, seconds
 from tests.bench.large_slides import large_slide
-from wsitools.slides.reading import usable_cores
 from wsitools.stages.embed import embed
 from wsitools.stages.pixels import read_tiles
 from wsitools.stages.settings import Settings
 from wsitools.stages.tile import tile
+from wsitools.threads import usable_cores
 from wsitools.vision.blueprint import IMAGENET_MEAN, IMAGENET_STD
 from wsitools.vision.catalog import find_encoder
 from wsitools.vision.devices import use_threads

@@ -90,7 +90,7 @@ def train(
     Examples:
         wsitools classifier train patches --mpp 0.5 --encoder tissue --epochs 1 -o mine.npz
     """
-    from wsitools.slides.reading import usable_cores
+    from wsitools.threads import usable_cores
     from wsitools.vision.catalog import find_encoder
     from wsitools.vision.patches import find_patches, split_by_slide
     from wsitools.vision.training import Plan, train_classifier
@@ -144,7 +144,7 @@ def check(
     Examples:
         wsitools classifier check patches
     """
-    from wsitools.slides.reading import usable_cores
+    from wsitools.threads import usable_cores
     from wsitools.vision.catalog import find_classifier
     from wsitools.vision.checking import check_classifier
     from wsitools.vision.devices import use_threads

@@ -12,10 +12,10 @@ from wsitools import progress
 from wsitools.errors import WsitoolsError
 from wsitools.methods.learner import Arrays
 from wsitools.methods.options import Options
-from wsitools.slides.reading import usable_cores
 from wsitools.stages.settings import Settings
 from wsitools.survival.cox_loss import cox_loss
 from wsitools.survival.outcomes import Outcomes
+from wsitools.threads import usable_cores
 from wsitools.vision.devices import choose_device, choose_precision, use_threads
 
 Network = TypeVar("Network", bound=nn.Module)

@@ -1,24 +1,17 @@
 """Reading many squares of a slide, in threads that run ahead of whoever uses them."""
 
-import os
-from collections import deque
-from collections.abc import Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
 import cv2
 import numpy as np
 
 from wsitools.slides.slide import Slide
+from wsitools.threads import map_ahead, usable_cores
 
 _SQUARES_PER_JOB = 16
 # Up to this ratio cubic interpolation hardly aliases, at a quarter of the cost of averaging.
 _MAX_CUBIC_RATIO = 1.25
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def read_squares(
@@ -33,7 +26,6 @@ def read_squares(
 
     Both are in level-0 pixels. Memory is least where corners come row by row.
     """
-    jobs = jobs or usable_cores()
     cv2.setNumThreads(0)  # Our threads already fill the cores.
     plane = slide.plane(extent / size)
     side = max(1, round(extent / plane.downsample))
@@ -41,30 +33,21 @@ def read_squares(
     square_at = plane.reader(scaled, side)
     interpolation = cv2.INTER_CUBIC if side <= size * _MAX_CUBIC_RATIO else cv2.INTER_AREA
 
-    def fill(squares: np.ndarray, positions: np.ndarray) -> None:
-        for square, (x, y) in zip(squares, positions.tolist(), strict=True):
-            cv2.resize(square_at(x, y), (size, size), square, interpolation=interpolation)
-
-    per_job = min(batch_size, _SQUARES_PER_JOB)
-    batches_ahead = max(2, -(-2 * jobs * per_job // batch_size))
-    ahead: deque[tuple[np.ndarray, list[Future[None]]]] = deque()
-
-    def oldest() -> np.ndarray:
-        batch, futures = ahead.popleft()
-        for future in futures:
-            future.result()
-        return batch
-
-    pool = ThreadPoolExecutor(jobs, "reader")
-    try:
+    def parts() -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
         for start in range(0, len(scaled), batch_size):
             positions = scaled[start : start + batch_size]
             batch = np.empty((len(positions), size, size, 3), np.uint8)
-            parts = (slice(i, i + per_job) for i in range(0, len(batch), per_job))
-            ahead.append((batch, [pool.submit(fill, batch[p], positions[p]) for p in parts]))
-            if len(ahead) > batches_ahead:
-                yield oldest()
-        while ahead:
-            yield oldest()
-    finally:
-        pool.shutdown(cancel_futures=True)
+            yield from (
+                (batch, positions, first) for first in range(0, len(batch), _SQUARES_PER_JOB)
+            )
+
+    def fill(part: tuple[np.ndarray, np.ndarray, int]) -> np.ndarray | None:
+        """Gives the batch if this is its last part."""
+        batch, positions, first = part
+        rows = slice(first, first + _SQUARES_PER_JOB)
+        for square, (x, y) in zip(batch[rows], positions[rows].tolist(), strict=True):
+            cv2.resize(square_at(x, y), (size, size), square, interpolation=interpolation)
+        return batch if rows.stop >= len(batch) else None
+
+    with closing(map_ahead(fill, parts(), jobs or usable_cores())) as filled:
+        yield from (batch for batch in filled if batch is not None)

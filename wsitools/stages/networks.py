@@ -7,10 +7,10 @@ import numpy as np
 
 from wsitools import progress
 from wsitools.files.tables import TileTable
-from wsitools.slides.reading import usable_cores
 from wsitools.stages.pixels import locate_slide, read_tiles
 from wsitools.stages.recipes import network_file
 from wsitools.stages.settings import NETWORK_SETTING, Settings
+from wsitools.threads import usable_cores
 
 if TYPE_CHECKING:
     from wsitools.vision.inference import Network

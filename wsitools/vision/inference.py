@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from wsitools.errors import WsitoolsError
+from wsitools.threads import map_ahead
 from wsitools.vision.blueprint import Blueprint
 from wsitools.vision.devices import choose_device, choose_precision, computing_in, use_threads
 from wsitools.vision.fusion import fuse
 from wsitools.vision.model import Model
 from wsitools.vision.preprocessing import apply_stain, normalise, resize
 from wsitools.vision.stain import Stain
-from wsitools.vision.threads import map_ahead
 
 __all__ = ["Network", "choose_device", "normalise", "output_width", "use_threads"]
 

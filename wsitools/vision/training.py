@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from wsitools import progress
 from wsitools.errors import WsitoolsError
 from wsitools.seeds import generator
+from wsitools.threads import map_ahead
 from wsitools.vision.blueprint import SHORT_RESNET, Blueprint
 from wsitools.vision.catalog import NetworkFile
 from wsitools.vision.classifier_file import write_classifier
@@ -24,7 +25,6 @@ from wsitools.vision.inference import output_width
 from wsitools.vision.model import Model, load_model
 from wsitools.vision.patches import Patch, enlargement, fingerprints
 from wsitools.vision.preprocessing import normalise
-from wsitools.vision.threads import map_ahead
 
 log = logging.getLogger(__name__)
 

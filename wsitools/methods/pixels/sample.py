@@ -17,8 +17,8 @@ from wsitools.files.tables import TileTable
 from wsitools.methods.cohort import Cohort
 from wsitools.methods.options import Options
 from wsitools.seeds import generator
-from wsitools.slides.reading import usable_cores
 from wsitools.stages.pixels import locate_slide, read_tiles
+from wsitools.threads import usable_cores
 
 LEFT_OUT = -1
 THUMBNAIL_SIDE = 16

@@ -1,7 +1,8 @@
 """Work shared among threads, with its results in order."""
 
+import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,12 +10,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def map_ahead(
     function: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int,
     prepare_thread: Callable[[], None] | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Unlike `Executor.map`, it takes only a few items ahead, so memory stays bounded."""
     waiting: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads, initializer=prepare_thread)
