@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,15 +16,11 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def map_ahead(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    threads: int,
-    prepare_thread: Callable[[], None] | None = None,
+def map_on(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
     """Unlike `Executor.map`, it takes only a few items ahead, so memory stays bounded."""
     waiting: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads, initializer=prepare_thread)
     try:
         for item in items:
             waiting.append(pool.submit(function, item))
@@ -33,4 +29,12 @@ def map_ahead(
         while waiting:
             yield waiting.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in waiting if not future.cancel()])
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """`map_on`, with threads of its own."""
+    with ThreadPoolExecutor(threads) as pool:
+        yield from map_on(pool, function, items, threads)

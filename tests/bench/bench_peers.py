@@ -39,7 +39,7 @@ def rows(work):
         precision: seconds(
             lambda p=precision: run_wsitools("embed", slide, "--device", "cpu", "--precision", p)
         )
-        for precision in ("auto", "bfloat16")
+        for precision in ("auto", "float32")
     }
     for peer, (usual, faster) in MODES.items():
         if f"{peer.upper()}_PYTHON" not in os.environ:

@@ -1,14 +1,30 @@
 """Sorts the patches of Kather et al. (2016) into the folders that train the built-in classifier.
 
-python tests/bench/kather_patches.py OUT_DIR [DATA_DIR]
+python tests/bench/kather_patches.py ZIP OUT_DIR
 """
 
-import csv
+import re
 import sys
 import zipfile
 from pathlib import Path
 
-# These lists are model-labelled, from two to four patches of each region.
+PUBLISHED = {
+    "01_TUMOR": "TUM", "02_STROMA": "STR", "03_COMPLEX": "", "04_LYMPHO": "LYM",
+    "05_DEBRIS": "DEB", "06_MUCOSA": "NORM", "07_ADIPOSE": "ADI", "08_EMPTY": "BACK",
+}  # fmt: skip
+
+# These lists are model-labelled, a region at a time.
+# Published as stroma or debris, which take in muscle and mucus.
+MUSCLE_REGIONS = """
+    01_005 01_012 01_018 01_019 01_028 01_050 03_030 04 04_007 04_019 05_002b 05_009b 06_002
+    06_014 07_009 07_014 07_016 07_018 07_026 08_004 08_012 08_018 09 09_023 10_019
+"""
+MUCUS_REGIONS = """
+    04_001 04_002 04_003 04_004 04_010 04_012 04_021 05_014 05_031 09_002 09_003 09_018 10_016
+    10_017 10_018
+"""
+# Published as stroma or debris, and fitting none of the nine classes.
+UNCLEAR_REGIONS = "07_002 07_028 08_021 08_023 08_024"
 # Published as "complex stroma", and showing no tumour. Cellular stroma is learnt from these.
 STROMA_REGIONS = """
     01_014 01_016 01_021 01_022 01_026 01_030 01_037 01_048 02_008 02_019 03_002 03_025
@@ -24,22 +40,24 @@ SPARSE_LYMPHOCYTE_REGIONS = """
 """
 
 
-def sort_patches(data: Path, out: Path, with_sparse: bool = False) -> None:
-    with (
-        (data / "patches/kather2016.csv").open(newline="") as table,
-        zipfile.ZipFile(data / "patches/kather2016.zip") as archive,
-    ):
-        for row in csv.DictReader(table):
-            if row["class"] == "COMPLEX" and row["region"] in STROMA_REGIONS.split():
-                row["class"] = "STR"
-            if row["class"] == "COMPLEX" and row["region"] in TUMOUR_REGIONS.split():
-                row["class"] = "TUM"
-            sparse = row["class"] == "LYM" and row["region"] in SPARSE_LYMPHOCYTE_REGIONS.split()
-            if row["class"] not in ("", "COMPLEX") and (with_sparse or not sparse):
-                path = out / row["class"] / row["slide"] / Path(row["file"]).name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(archive.read(row["file"]))
+def sort_patches(zip_file: Path, out: Path, with_sparse: bool = False) -> None:
+    relabelled = {
+        "02_STROMA": {"MUS": MUSCLE_REGIONS, "": UNCLEAR_REGIONS},
+        "03_COMPLEX": {"STR": STROMA_REGIONS, "TUM": TUMOUR_REGIONS},
+        "04_LYMPHO": {} if with_sparse else {"": SPARSE_LYMPHOCYTE_REGIONS},
+        "05_DEBRIS": {"MUC": MUCUS_REGIONS, "": UNCLEAR_REGIONS},
+    }
+    with zipfile.ZipFile(zip_file) as archive:
+        for name in archive.namelist():
+            if match := re.search(r"(0\d_[A-Z]+)/[^/]*HE-(\w+?)(?:\.tif)?_Row", name):
+                published, region = match.groups()
+                lists = relabelled.get(published, {})
+                listed = (tissue for tissue in lists if region in lists[tissue].split())
+                if tissue := next(listed, PUBLISHED[published]):
+                    path = out / tissue / region[:2] / Path(name).name
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(archive.read(name))
 
 
 if __name__ == "__main__":
-    sort_patches(Path(sys.argv[2] if sys.argv[2:] else "../shared/data"), Path(sys.argv[1]))
+    sort_patches(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -35,7 +35,7 @@ def show(*cells):
 
 
 def held_out(work, with_sparse=False):
-    sort_patches(SHARED, work / str(with_sparse), with_sparse)
+    sort_patches(SHARED / "patches" / "kather2016.zip", work / str(with_sparse), with_sparse)
     return split_by_slide(find_patches(work / str(with_sparse)), HELD_OUT)[0]
 
 

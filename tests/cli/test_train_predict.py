@@ -219,6 +219,8 @@ def test_scores_merge_into_a_table_and_another_models_are_kept(wsitools):
         ("bags --method meanfeature --epochs 3", "--epochs does nothing"),
         ("bags --method meanfeature --trees 3", "it is for --head rsf"),
         ("bags --method meanpool --no-areas", "--no-areas does nothing"),
+        ("bags --method clinical --covariates age --penalty 1", "never penalised"),
+        ("bags --method tissue-convsurv --no-areas --penalize-areas", "leaves none"),
         ("bags --head rsf", "--head does nothing"),
         ("bags --method areas --encoder tissue", "--encoder does nothing"),
         ("bags --method meanfeature --paper", "--paper does nothing"),

@@ -11,7 +11,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from tests.shell import csv_rows, wsitools
 from wsitools.errors import UsageError, WsitoolsError
-from wsitools.vision.catalog import find_classifier, find_encoder
+from wsitools.vision.catalog import BUILTIN_PATH, find_classifier, find_encoder
 from wsitools.vision.checking import Confusion, as_tile, check_classifier
 from wsitools.vision.examples import Examples
 from wsitools.vision.patches import Patch, find_patches, fingerprints, split_by_slide
@@ -31,7 +31,9 @@ def test_train_then_check_on_a_held_out_slide(patch_folder, tmp_path, tiles, cap
     done = wsitools("classifier", "train", patch_folder, *options.split(), "-o", model)
     assert done.stderr == ""
     held, seen = split_by_slide(find_patches(patch_folder), ["b"])
-    assert set(np.load(model, allow_pickle=False)["seen"]) == set(fingerprints(seen))
+    # It started from the built-in classifier, so it has met that one's patches too.
+    inherited = set(np.load(BUILTIN_PATH)["seen"])
+    assert set(np.load(model, allow_pickle=False)["seen"]) == set(fingerprints(seen)) | inherited
 
     lab = os.environ | {"WSITOOLS_CLASSIFIER": str(model)}
     done = wsitools("classifier", "check", patch_folder, "--only", "b", "--jobs", "1", env=lab)

@@ -99,3 +99,12 @@ def test_timm_names_are_fetched_from_where_timm_says(name, source, side, monkeyp
     found = catalog.find_encoder.__wrapped__(name)
     assert source in found.path
     assert (found.name, found.blueprint.side) == (name, side)
+
+
+def test_a_downloaded_folder_keeps_its_models_settings(tmp_path):
+    folder = tmp_path / "resnet18.tiatoolbox-kather100k"
+    folder.mkdir()
+    for name, content in FILES.items():
+        (folder / name).write_bytes(content)
+    found = catalog.find_classifier(str(folder))
+    assert (found.classes[:2], found.blueprint.mean) == (("BACK", "NORM"), (0, 0, 0))

@@ -12,7 +12,15 @@ from typing import Annotated
 
 import typer
 
-from wsitools.cli.options import ComputeOptions, Output, Seed, TissueOptions, positive, settings
+from wsitools.cli.options import (
+    ComputeOptions,
+    Output,
+    Seed,
+    TissueOptions,
+    names,
+    positive,
+    settings,
+)
 from wsitools.cli.streams import binary_output, csv_output
 from wsitools.vision.blueprint import DEFAULT_MPP, DEFAULT_SIZE, MAX_SIDE, SHORT_RESNET
 
@@ -99,7 +107,7 @@ def train(
     encoder = options.pop("encoder")
     options["learning_rate"] = training.learning_rate or (4e-4 if encoder == SHORT_RESNET else 1e-4)
     plan = Plan(patch_mpp=mpp, seed=seed, **options)
-    _, patches = split_by_slide(find_patches(patch_dir), _names(hold_out))
+    _, patches = split_by_slide(find_patches(patch_dir), names(hold_out))
     with binary_output(output) as stream:
         train_classifier(
             patches,
@@ -152,7 +160,7 @@ def check(
 
     patches = find_patches(patch_dir)
     if only:
-        patches, _ = split_by_slide(patches, _names(only))
+        patches, _ = split_by_slide(patches, names(only))
     classifier = find_classifier(str(settings(tissue).with_defaults("tissuemap").classifier))
     use_threads(running.jobs or usable_cores())
     confusion = check_classifier(
@@ -160,7 +168,3 @@ def check(
     )
     with csv_output(output, confusion.header) as writer:
         writer.writerows(confusion.rows())
-
-
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in text.split(",")] if text else []

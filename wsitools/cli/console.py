@@ -55,6 +55,8 @@ def explain(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "out of memory; close other programs, or use fewer tiles (--max-tiles)"
+    if type(error).__name__ == "OutOfMemoryError":  # torch's, which is too slow to import here
+        return "out of GPU memory; free some, lower --batch-size, or give --device cpu"
     log.debug("".join(traceback.format_exception(error)))
     return f"unexpected {type(error).__name__}: {error}; please report this, with the output of -v"
 

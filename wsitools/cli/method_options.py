@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from wsitools.cli.options import positive
+from wsitools.cli.options import names, positive
 from wsitools.methods.options import Options
 from wsitools.methods.registry import METHODS
 from wsitools.vision.catalog import find_encoder
@@ -19,11 +19,6 @@ _TABLES = "table, areas"
 _HEADS = "Heads"
 _PIXELS = "tissue-convsurv, deepconvsurv, wsisa"
 _MOST_LIST_ITEMS = 1001
-
-
-def names(text: str | None) -> list[str]:
-    """A list with commas between, less repeats."""
-    return list(dict.fromkeys(filter(None, map(str.strip, (text or "").split(",")))))
 
 
 def _within(low: float, high: float) -> Callable[[float | None], float | None]:

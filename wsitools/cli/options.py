@@ -12,6 +12,11 @@ import typer
 from wsitools.stages.settings import DEFAULTS, Settings
 
 
+def names(text: str | None) -> list[str]:
+    """A list with commas between, less repeats."""
+    return list(dict.fromkeys(filter(None, map(str.strip, (text or "").split(",")))))
+
+
 def positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter("it must be a number above 0")

@@ -89,7 +89,7 @@ def run(
         patient, method
         risk      higher means earlier death; empty without tissue
         group     high or low, by the median risk in training
-        seen      1 if the model was trained on this patient
+        seen      1 for a slide, row or TCGA patient that was in training
         tiles     how many tiles the patient has
         distance  from the training data; 1 is usual for a training patient
 

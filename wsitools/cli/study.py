@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wsitools.cli.method_options import names
+from wsitools.cli.options import names
 from wsitools.cli.patient_slides import PatientReader, Slide, slides_by_patient
 from wsitools.cli.patient_sources import patient_sources, refuse_overwriting
 from wsitools.cli.streams import Source, is_sheet

@@ -7,8 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from wsitools.cli.label_options import LabelOptions
-from wsitools.cli.method_options import MethodOptions, names
-from wsitools.cli.options import EmbedOptions, RunOptions, TileOptions, TissueOptions, settings
+from wsitools.cli.method_options import MethodOptions
+from wsitools.cli.options import (
+    EmbedOptions,
+    RunOptions,
+    TileOptions,
+    TissueOptions,
+    names,
+    settings,
+)
 from wsitools.errors import UsageError
 from wsitools.methods.heads import DEFAULT_HEAD, HEADS
 from wsitools.methods.plans import Plan, check_names, flag, ignored, make_plan, refuse_ignored

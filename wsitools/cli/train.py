@@ -1,8 +1,7 @@
 import logging
 from pathlib import Path
 
-from wsitools.cli.method_options import names
-from wsitools.cli.options import Output
+from wsitools.cli.options import Output, names
 from wsitools.cli.patient_sources import PatientInputs
 from wsitools.cli.streams import binary_output, refuse_terminal
 from wsitools.cli.study import read_labels, read_study, shared_slides

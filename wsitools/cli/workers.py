@@ -30,6 +30,8 @@ class Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
     messages: tuple[tuple[int, str], ...] = ()
+    unforeseen: bool = False
+    """Whether the error may have left the process unfit for more, as one of CUDA's does."""
 
 
 def attempt(work: Work, source: Any) -> Outcome:
@@ -38,7 +40,10 @@ def attempt(work: Work, source: Any) -> Outcome:
     except (SetupError, Busy, BrokenPipeError) as error:
         return Outcome(error=error)
     except Exception as error:
-        return Outcome(error=WsitoolsError(console.explain(error)))
+        return Outcome(
+            error=WsitoolsError(console.explain(error)),
+            unforeseen=not isinstance(error, WsitoolsError | OSError),
+        )
 
 
 def _attempt_elsewhere(work: Work, source: Any, directory: Path) -> Outcome:
@@ -74,13 +79,16 @@ class Child:
         process = self._process or self._start()
         try:
             self._connection.send((work, source, Path.cwd()))
-            return self._connection.recv()
+            outcome: Outcome = self._connection.recv()
         except (EOFError, OSError):
             process.join(_GRACE_SECONDS)
             status = process.exitcode or 0
             self.__exit__()
             cause = signal.strsignal(-status) if status < 0 else f"status {status}"
             return Outcome(error=_crash(str(cause).lower()))
+        if outcome.unforeseen:
+            self.__exit__()
+        return outcome
 
     def _start(self) -> BaseProcess:
         # A fork spares the imports, but is safe only before any library has started threads.

@@ -74,6 +74,8 @@ class Bags:
 
     def keep_if_they_fit(self) -> None:
         on_gpu = self.device.type == "cuda"
+        if on_gpu:
+            torch.cuda.empty_cache()  # The last fold's bags would count as in use.
         room = torch.cuda.mem_get_info(self.device)[0] // 2 if on_gpu else RESIDENT_BYTES
         if self.dtype.itemsize * len(self.mean) * int(self.sizes.sum()) <= room:
             for rows in self.split(np.arange(len(self.patients))):

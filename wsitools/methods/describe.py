@@ -42,7 +42,7 @@ def coefficient_rows(model: Model) -> Iterator[tuple[str, float, float | None]]:
         names, weights = [model.method], fitted.heads[NO_HEAD]["weights"] if covariates else None
     else:
         names = fitted.arrays["names"].tolist()
-        weights = coefficients(model.head, fitted.heads[model.head])
+        weights = coefficients(fitted.heads[model.head])
     if weights is None:
         raise WsitoolsError(
             f"{model.head or model.method} has no weight for each feature;"

@@ -31,7 +31,7 @@ class Fitted:
 
     def risks(self, head: str, outputs: np.ndarray) -> np.ndarray:
         if head != NO_HEAD:
-            return predict_head(head, self.heads[head], outputs)
+            return predict_head(self.heads[head], outputs)
         return (outputs * self.heads[head]["weights"]).sum(axis=1)
 
 

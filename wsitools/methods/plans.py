@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from wsitools.errors import UsageError
-from wsitools.methods.heads import DEFAULT_HEAD, HEADS
+from wsitools.methods.heads import DEFAULT_HEAD, HEAD_OPTIONS, HEADS
 from wsitools.methods.options import NO_HEAD, Options
-from wsitools.methods.registry import HEAD_OPTIONS, METHODS
+from wsitools.methods.registry import METHODS
 
 _FIELDS = {field.name for field in fields(Options)}
 
@@ -58,7 +58,12 @@ def check_names(methods: Sequence[str], heads: Sequence[str]) -> None:
 def refuse_ignored(plans: Sequence[Plan], given: Mapping[str, Any]) -> None:
     """An option that none of the plans would act on is an error."""
     used = {name for plan in plans for name in options_used(plan.method, plan.heads)}
+    if "penalize_areas" in given and given.get("areas") is False:
+        raise ignored("--penalize-areas", plans, "--no-areas leaves none")
+    unpenalised = all(plan.method == "clinical" for plan in plans)
     for name, value in given.items():
+        if unpenalised and name in ("penalty", "l1_ratio", "kernel"):
+            raise ignored(flag(name), plans, "covariates enter linearly, and are never penalised")
         if name not in used:
             takers = [m for m, row in METHODS.items() if name in row.options]
             takers += [f"--head {head}" for head, names in HEAD_OPTIONS.items() if name in names]

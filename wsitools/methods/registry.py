@@ -48,20 +48,6 @@ _PIXELS = (*TRAINING, "sample", "min_sample", "max_sample")
 _PIXEL_TRAINING = {"learning_rate": 1e-4, "weight_decay": 0.0, "epochs": 10, "batch_size": 64}
 _PIXELS_PAPER = {**_PIXEL_TRAINING, "min_sample": 0, "max_sample": 0}
 
-HEAD_OPTIONS: dict[str, tuple[str, ...]] = {
-    "ridge-cox": ("penalty",),
-    "lasso-cox": ("penalty",),
-    "enet-cox": ("penalty", "l1_ratio"),
-    "ssvm": ("penalty", "kernel"),
-    "rsf": ("trees",),
-    "gbrt": ("steps",),
-    "coxboost": ("steps",),
-    "weibull-aft": ("penalty",),
-    "loglogistic-aft": ("penalty",),
-    "boostci": ("steps",),
-    "mtlsa": ("penalty",),
-}
-"""The fields of `Options` that each head uses."""
 
 METHODS: dict[str, Method] = {
     "deepattnmisl": Method(

@@ -26,7 +26,7 @@ def scored_tables(
         "kind": prediction.score_kind,
     }
     if "percentiles" in predictor.method.options:
-        recipe |= {"percentiles": list(options.percentiles), "neighbours": options.neighbours}
+        recipe |= {"percentiles": list(options.percentiles)}
     details = {"patient": patient.name, "risk": prediction.risk}
     parts = np.split(prediction.scores, np.cumsum([len(table) for table in tables])[:-1])
     for table, scores in zip(tables, parts, strict=True):

@@ -27,7 +27,7 @@ def outputs(
 ) -> np.ndarray:
     """A float32 row for each tile, from the network that `settings` name for `stage`."""
     locate_slide(table, settings.slides)  # Fail before seconds go on loading the network.
-    from wsitools.vision.inference import use_threads
+    from wsitools.vision.devices import use_threads
 
     use_threads(settings.jobs or usable_cores())
     name = getattr(settings, NETWORK_SETTING[stage])

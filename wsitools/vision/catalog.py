@@ -103,7 +103,9 @@ def _find(name: str, role: str, builtin: str, table: dict[str, Published]) -> Ne
         return _download(short, row, f"--{role} {short}=PATH")
     path = Path(name).expanduser().absolute()
     if name and path.is_dir():
-        return _assemble(path.resolve().name, str(path), Published(""), partial(_on_disk, path))
+        folder = path.resolve().name
+        row = replace(by_hub_id(folder), source="")
+        return _assemble(folder, str(path), row, partial(_on_disk, path))
     if path.is_file():
         if path.suffix in _FILE_SUFFIXES[1:]:
             raise UsageError(
@@ -114,7 +116,9 @@ def _find(name: str, role: str, builtin: str, table: dict[str, Published]) -> Ne
     hub_id = re.sub("^hf[-_]hub:", "", name)
     mistyped_path = hub_id == name and (path.parent.is_dir() or name.endswith(_FILE_SUFFIXES))
     if _HUB_ID.fullmatch(hub_id) and not mistyped_path:
-        return _download(f"hf-hub:{hub_id}", by_hub_id(hub_id), f"--{role} FOLDER")
+        return _download(
+            f"hf-hub:{hub_id}", by_hub_id(hub_id), f"--{role} FOLDER, named as the model is"
+        )
     if role == "encoder" and "/" not in name and _timm_config(name):
         return _download(name, Published(name), f"--{role} FOLDER")
     raise UsageError(

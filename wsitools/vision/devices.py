@@ -8,10 +8,13 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": 
 
 
 def use_threads(jobs: int) -> None:
+    """Set the threads that the calling thread computes with."""
+    torch.get_num_threads()  # Its set-up on first use would otherwise undo the next line.
     torch.set_num_threads(jobs)
 
 
 def choose_device(name: str | None) -> torch.device:
+    torch.backends.cudnn.allow_tf32 = False  # Or float32 convolutions would keep only 10 bits.
     if name in (None, "auto"):
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     kind, colon, number = str(name).lower().partition(":")

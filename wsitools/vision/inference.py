@@ -3,15 +3,16 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from queue import SimpleQueue
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wsitools.errors import WsitoolsError
-from wsitools.threads import map_ahead
+from wsitools.errors import SetupError, WsitoolsError
+from wsitools.threads import map_on
 from wsitools.vision.blueprint import Blueprint
 from wsitools.vision.devices import choose_device, choose_precision, computing_in, use_threads
 from wsitools.vision.fusion import fuse
@@ -19,13 +20,17 @@ from wsitools.vision.model import Model
 from wsitools.vision.preprocessing import apply_stain, normalise, resize
 from wsitools.vision.stain import Stain
 
-__all__ = ["Network", "choose_device", "normalise", "output_width", "use_threads"]
-
 log = logging.getLogger(__name__)
 
 # Batches are sized in pixels: on CPU to stay in cache, on GPU to fill it.
 _BATCH_PIXELS = {"cpu": 2 * 224**2, "cuda": 128 * 224**2}
 _GPU_STREAMS = 3  # one batch is copied while others are computed
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    """Kept from slide to slide, since each thread has its own cache of convolution plans."""
+    return ThreadPoolExecutor(workers, initializer=use_threads, initargs=(1,))
 
 
 class Network:
@@ -68,10 +73,9 @@ class Network:
         threads = torch.get_num_threads()
         on_gpu = self.device.type == "cuda"
         work = partial(self._on_stream if on_gpu else self._outputs, matrix=matrix)
+        workers = _GPU_STREAMS if on_gpu else threads
         try:
-            yield from map_ahead(
-                work, batches, _GPU_STREAMS if on_gpu else threads, partial(use_threads, 1)
-            )
+            yield from map_on(_pool(workers), work, batches, workers)
         finally:
             use_threads(threads)
 
@@ -120,8 +124,8 @@ class Network:
             outputs = self._model(pixels)
         return (outputs.softmax(1) if self._blueprint.classes else outputs)[:count].cpu()
 
-    def _too_large(self) -> WsitoolsError:
-        return WsitoolsError(
+    def _too_large(self) -> SetupError:
+        return SetupError(
             f"the network does not fit in {self.device}'s memory; free some, or give --device cpu"
         )
 

@@ -91,11 +91,12 @@ TOLERANT_WEIGHTS = {"773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2
 
 
 def by_hub_id(hub_id: str) -> Published:
-    """A hub id gets the settings of its row, as it would by its short name."""
+    """A hub id, or a folder named as its last part, gets the settings of its row."""
     repository = hub_id.partition("@")[0].lower()
     if repository.endswith(".tiatoolbox-kather100k"):
         return Published(hub_id, TIATOOLBOX)
     for row in ENCODERS.values():
-        if row.source.lower() == repository and not row.file:
+        source = row.source.lower()
+        if repository in (source, source.partition("/")[2]) and not row.file:
             return Published(hub_id, row.settings, row.arguments, neck=row.neck)
     return Published(hub_id)

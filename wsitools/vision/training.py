@@ -18,7 +18,7 @@ from wsitools.seeds import generator
 from wsitools.threads import map_ahead
 from wsitools.vision.blueprint import SHORT_RESNET, Blueprint
 from wsitools.vision.catalog import NetworkFile
-from wsitools.vision.classifier_file import write_classifier
+from wsitools.vision.classifier_file import SEEN, read_classifier, write_classifier
 from wsitools.vision.devices import choose_device, choose_precision, computing_in, use_threads
 from wsitools.vision.examples import Examples
 from wsitools.vision.inference import output_width
@@ -83,7 +83,10 @@ def train_classifier(
     weights = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
     slides = sorted({patch.slide for patch in patches} - {""})
     training = {"encoder": encoder.name, **vars(plan), "patches": counts, "slides": slides}
-    write_classifier(stream, blueprint, weights, training, fingerprints(patches))
+    seen = fingerprints(patches)
+    if encoder.trained_here:
+        seen = np.union1d(seen, read_classifier(encoder.path)[1][SEEN])
+    write_classifier(stream, blueprint, weights, training, seen)
 
 
 def _with_new_head(encoder: NetworkFile, blueprint: Blueprint) -> Model:

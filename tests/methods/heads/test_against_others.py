@@ -29,7 +29,7 @@ def both(name, reference, x, outcomes, **options):
     np.savez(saved, **fit_head(name, train, outcomes, options=Options(**options)))
     saved.seek(0)
     reference.fit(standardised(train, train), Surv.from_arrays(outcomes.event, outcomes.time))
-    ours = predict_head(name, np.load(saved, allow_pickle=False), new)
+    ours = predict_head(np.load(saved, allow_pickle=False), new)
     return ours, reference.predict(standardised(new, train))
 
 
@@ -103,7 +103,7 @@ def veteran():
 )
 def test_aft_matches_survreg(name, expected, scale, veteran):
     arrays = fit_head(name, *veteran, options=Options(penalty=0.0))
-    np.testing.assert_allclose(-coefficients(name, arrays), expected, atol=2e-6)
+    np.testing.assert_allclose(-coefficients(arrays), expected, atol=2e-6)
     assert arrays["aft_scale"] == pytest.approx(scale, rel=1e-4)
 
 
@@ -113,7 +113,7 @@ def test_aft_reads_time_zero_as_half_the_shortest_time(veteran):
     arrays = fit_head("weibull-aft", x, Outcomes(time, outcomes.event), free=np.ones(3, bool))
     # As above, after veteran$time[1:3] <- 0.5
     np.testing.assert_allclose(
-        -coefficients("weibull-aft", arrays), [0.0017893617, 0.03478434, 0.0009079948], atol=2e-6
+        -coefficients(arrays), [0.0017893617, 0.03478434, 0.0009079948], atol=2e-6
     )
 
 
@@ -122,7 +122,7 @@ def test_free_columns_alone_match_coxph(name, veteran):
     arrays = fit_head(name, *veteran, free=np.ones(3, bool))
     # coxph(Surv(time, status) ~ age + karno + diagtime, veteran, ties = "breslow")
     np.testing.assert_allclose(
-        coefficients(name, arrays), [-0.0022577983, -0.03346834431, 0.00067370076], atol=2e-6
+        coefficients(arrays), [-0.0022577983, -0.03346834431, 0.00067370076], atol=2e-6
     )
 
 

@@ -13,17 +13,12 @@ from tests.methods.heads.cases import planted
 from wsitools.errors import WsitoolsError
 from wsitools.methods.heads import HEADS, coefficients, fit_head, predict_head, svm
 from wsitools.methods.options import Options
-from wsitools.methods.registry import HEAD_OPTIONS
 from wsitools.survival.metrics import concordance
 from wsitools.survival.outcomes import Outcomes
 
 QUICK = Options(trees=30)
 every_head = pytest.mark.parametrize("name", HEADS)
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
-
-def test_the_registry_lists_every_head():
-    assert tuple(HEAD_OPTIONS) == HEADS
 
 
 def test_a_linear_head_needs_no_heavy_library():
@@ -42,10 +37,10 @@ def test_recovers_a_planted_risk_and_predicts_row_by_row(name):
     x[:, 5] = 0.1
     train, test = np.arange(200), np.arange(200, 500)
     arrays = fit_head(name, x[train], outcomes[train], options=QUICK)
-    risk = predict_head(name, arrays, np.asfortranarray(x[test]))
+    risk = predict_head(arrays, np.asfortranarray(x[test]))
     assert concordance(outcomes[test], risk) > 0.72
-    assert [predict_head(name, arrays, x[[row]])[0] for row in test[:20]] == list(risk[:20])
-    if (weights := coefficients(name, arrays)) is not None:
+    assert [predict_head(arrays, x[[row]])[0] for row in test[:20]] == list(risk[:20])
+    if (weights := coefficients(arrays)) is not None:
         assert weights[0] > 0 > weights[1]
         assert weights[5] == 0
         np.testing.assert_allclose(np.diff(risk), np.diff(x[test] @ weights), atol=1e-9)
@@ -57,7 +52,7 @@ def test_a_free_column_is_not_lost_in_noise(name):
     noise = np.random.default_rng(1).normal(size=(400, 400))
     x, train, test = np.hstack([x[:, :1], noise]), np.arange(100), np.arange(100, 400)
     arrays = fit_head(name, x[train], outcomes[train], free=np.arange(401) == 0, options=QUICK)
-    found = concordance(outcomes[test], predict_head(name, arrays, x[test]))
+    found = concordance(outcomes[test], predict_head(arrays, x[test]))
     assert found > concordance(outcomes[test], x[test, 0]) - 0.04
 
 
@@ -76,7 +71,7 @@ def test_awkward_cohorts_give_finite_risks(name, seed, patients, deaths, times, 
     x = rng.normal(size=(patients, 30))
     x[:, 0], x[:, 3], x[:, 4] = outcomes.event, x[:, 2], 7
     arrays = fit_head(name, x, outcomes, free=np.arange(30) < free, options=Options(trees=3))
-    assert np.isfinite(predict_head(name, arrays, rng.normal(size=(5, 30)))).all()
+    assert np.isfinite(predict_head(arrays, rng.normal(size=(5, 30)))).all()
 
 
 @pytest.mark.parametrize("name", ["ridge-cox", "lasso-cox"])
@@ -86,7 +81,7 @@ def test_memorised_columns_do_not_win_the_tuning(name):
     x[~unseen, :10] = -np.log(outcomes.time[~unseen, None]) + x[~unseen, :10] / 500
     x[unseen, :10] = np.random.default_rng(0).normal(size=(80, 1))
     fooled, judged = fit_head(name, x, outcomes), fit_head(name, x, outcomes, unseen=unseen)
-    assert predict_head(name, judged, x).std() < predict_head(name, fooled, x).std() / 3
+    assert predict_head(judged, x).std() < predict_head(fooled, x).std() / 3
 
 
 def test_a_kernel_on_a_share_of_the_patients_loses_little(monkeypatch):
@@ -95,7 +90,7 @@ def test_a_kernel_on_a_share_of_the_patients_loses_little(monkeypatch):
     monkeypatch.setattr(svm, "MOST_LANDMARKS", 100)
     part = fit_head("ssvm", x, outcomes, options=Options(penalty=0.01))
     assert len(part["landmarks"]) == 100
-    assert np.corrcoef([predict_head("ssvm", a, x) for a in (whole, part)])[0, 1] > 0.99
+    assert np.corrcoef([predict_head(a, x) for a in (whole, part)])[0, 1] > 0.99
 
 
 def test_refusals_name_the_cause():

@@ -16,20 +16,22 @@ from wsitools.methods.heads.ridge import ridge_cox_loss
 from wsitools.methods.options import Options
 from wsitools.survival.outcomes import Outcomes
 
-_FITTERS = {
-    "ridge-cox": "ridge:fit_ridge_cox",
-    "lasso-cox": "lasso:fit_lasso_cox",
-    "enet-cox": "lasso:fit_enet_cox",
-    "ssvm": "svm:fit_ssvm",
-    "rsf": "trees:fit_rsf",
-    "gbrt": "trees:fit_gbrt",
-    "coxboost": "boosting:fit_coxboost",
-    "weibull-aft": "aft:fit_weibull",
-    "loglogistic-aft": "aft:fit_loglogistic",
-    "boostci": "boosting:fit_boostci",
-    "mtlsa": "mtlsa:fit_mtlsa",
+# Each head's function, imported when used, and the fields of `Options` that it reads.
+_TABLE = {
+    "ridge-cox": ("ridge:fit_ridge_cox", ("penalty",)),
+    "lasso-cox": ("lasso:fit_lasso_cox", ("penalty",)),
+    "enet-cox": ("lasso:fit_enet_cox", ("penalty", "l1_ratio")),
+    "ssvm": ("svm:fit_ssvm", ("penalty", "kernel")),
+    "rsf": ("trees:fit_rsf", ("trees",)),
+    "gbrt": ("trees:fit_gbrt", ("steps",)),
+    "coxboost": ("boosting:fit_coxboost", ("steps",)),
+    "weibull-aft": ("aft:fit_weibull", ("penalty",)),
+    "loglogistic-aft": ("aft:fit_loglogistic", ("penalty",)),
+    "boostci": ("boosting:fit_boostci", ("steps",)),
+    "mtlsa": ("mtlsa:fit_mtlsa", ("penalty",)),
 }
-HEADS = tuple(_FITTERS)
+HEADS = tuple(_TABLE)
+HEAD_OPTIONS = {name: options for name, (_, options) in _TABLE.items()}
 DEFAULT_HEAD = "ridge-cox"
 
 # A spread this small beside the values themselves is rounding, which scaling would magnify.
@@ -58,7 +60,7 @@ def fit_head(
     arrays, problem = _posed(x, outcomes, free, seed, options or Options(), unseen)
     if not arrays["varying"].any():
         raise WsitoolsError("every feature is the same for all training patients; check the input")
-    module, function = _FITTERS[name].split(":")
+    module, function = _TABLE[name][0].split(":")
     return arrays | getattr(import_module(f"{__name__}.{module}"), function)(problem)
 
 
@@ -70,7 +72,7 @@ def inner_loss(
     return ridge_cox_loss(problem) if problem.x.size else np.inf
 
 
-def predict_head(name: str, arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+def predict_head(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
     """A risk for each row, the same to the last bit whatever other rows there are."""
     x = _standardised(arrays, x)
     risk = (x * arrays["weights"]).sum(axis=1)
@@ -81,7 +83,7 @@ def predict_head(name: str, arrays: Mapping[str, np.ndarray], x: np.ndarray) -> 
     return risk
 
 
-def coefficients(name: str, arrays: Mapping[str, np.ndarray]) -> np.ndarray | None:
+def coefficients(arrays: Mapping[str, np.ndarray]) -> np.ndarray | None:
     """The change in risk for one raw unit of each column; None for a head that is not linear."""
     if "landmarks" in arrays or "roots" in arrays:
         return None

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from wsitools.errors import UsageError
 from wsitools.vision.blueprint import Blueprint
 from wsitools.vision.catalog import find_encoder
-from wsitools.vision.inference import normalise, output_width
+from wsitools.vision.inference import output_width
 from wsitools.vision.model import Model, build_trunk, load_model
+from wsitools.vision.preprocessing import normalise
 
 FEATURES = 32
 SMALLEST_SIDE = 82
