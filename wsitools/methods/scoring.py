@@ -1,4 +1,4 @@
-"""Networks that give each tile one score: DeepDisMISL (Li et al. 2022) and its baselines."""
+"""Networks that give each tile one score: DeepDisMISL and its baselines."""
 
 from collections.abc import Callable
 
@@ -92,7 +92,8 @@ class RankingNetwork(ScoringNetwork):
         few_chosen = torch.is_grad_enabled() and 2 * ranks.size < sizes.sum()
         with torch.set_grad_enabled(torch.is_grad_enabled() and not few_chosen):
             scores = self.score(batch.features)
-        order = _ascending(batch.by_patient(scores.detach(), torch.inf))
+        # NaN, from training that has diverged, would sort after the padding.
+        order = _ascending(batch.by_patient(scores.detach().nan_to_num(), torch.inf))
         chosen = order.gather(1, batch.tensor(ranks)) + batch.tensor(batch.starts()[:, None])
         if few_chosen:
             return self.score(batch.features[chosen.flatten()]).view_as(chosen)

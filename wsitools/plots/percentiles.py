@@ -1,4 +1,4 @@
-"""A cohort's tile scores by percentile: against risk, and by tissue (Li et al. 2022, figs 6, 7)."""
+"""A cohort's tile scores by percentile: against risk, and by tissue (DeepDisMISL, figs 6, 7)."""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-"""The five tissue-area features of Li et al. (BMC Cancer 2023), in units of tiles."""
+"""The five features of the tissue-area paper, in units of tiles."""
 
 import math
 from typing import NamedTuple

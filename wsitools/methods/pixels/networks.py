@@ -37,7 +37,7 @@ class TileNetwork(nn.Module):
 
 
 def deep_conv_surv(side: int) -> TileNetwork:
-    """The network of Zhu et al. (BIBM 2016), as Li et al. (2023) use it."""
+    """The network of Zhu et al. (BIBM 2016), as the tissue-area paper uses it."""
     if side < SMALLEST_SIDE:
         raise UsageError(f"DeepConvSurv needs tiles of {SMALLEST_SIDE} px or more; raise --size")
     trunk = _Convolutions().eval()

@@ -1,4 +1,4 @@
-"""Li et al. (2023): a DeepConvSurv for each tissue, beside the five area features."""
+"""The tissue-area paper: a DeepConvSurv for each tissue, beside the five area features."""
 
 import logging
 from collections.abc import Iterable
