@@ -22,6 +22,7 @@ from wsitools.cli.options import (
     settings,
 )
 from wsitools.cli.streams import binary_output, csv_output
+from wsitools.threads import usable_cores
 from wsitools.vision.blueprint import DEFAULT_MPP, DEFAULT_SIZE, MAX_SIDE, SHORT_RESNET
 
 PatchFolder = Annotated[
@@ -98,7 +99,6 @@ def train(
     Examples:
         wsitools classifier train patches --mpp 0.5 --encoder tissue --epochs 1 -o mine.npz
     """
-    from wsitools.threads import usable_cores
     from wsitools.vision.catalog import find_encoder
     from wsitools.vision.patches import find_patches, split_by_slide
     from wsitools.vision.training import Plan, train_classifier
@@ -152,7 +152,6 @@ def check(
     Examples:
         wsitools classifier check patches
     """
-    from wsitools.threads import usable_cores
     from wsitools.vision.catalog import find_classifier
     from wsitools.vision.checking import check_classifier
     from wsitools.vision.devices import use_threads

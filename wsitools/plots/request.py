@@ -57,9 +57,8 @@ class Request:
             return table
         if "cluster" not in table:
             recipe: dict[str, Any] = DEFAULT_CLUSTERING | {"seed": self.settings.seed}
-            return cluster([complete(table, ["embed"], self.settings)], **recipe | self.clustering)[
-                0
-            ]
+            embedded = complete(table, ["embed"], self.settings)
+            return cluster([embedded], **recipe | self.clustering)[0]
         if how := contradiction(table.recipe.get("cluster", {}), self.clustering):
             raise WsitoolsError(f"was clustered with {how}; leave the option out, or cluster again")
         return table

@@ -12,7 +12,7 @@ from wsitools.slides.identity import slide_identity
 from wsitools.slides.resolution import chosen_mpp
 from wsitools.stages.embed import embed
 from wsitools.stages.pixels import locate_slide
-from wsitools.stages.recipes import contradiction, requested
+from wsitools.stages.recipes import contradiction, requested, resolution_difference
 from wsitools.stages.settings import Settings
 from wsitools.stages.tile import tile
 from wsitools.stages.tissuemap import tissuemap
@@ -52,15 +52,24 @@ def conflicts(
     table: TileTable, stages: Collection[str], settings: Settings
 ) -> Iterator[tuple[str, str]]:
     """Each stage that the table holds and `settings` contradict, and how."""
-    if slide := table.slide:
+    if (slide := table.slide) and (settings.assume_mpp or settings.force_mpp):
         mpp = chosen_mpp(slide.stated_mpp, settings.assume_mpp, settings.force_mpp)
-        if (settings.assume_mpp or settings.force_mpp) and mpp != slide.mpp:
-            yield "tile", f"a slide resolution of {slide.mpp:g} µm/px, not {mpp:g}"
+        if how := resolution_difference(slide.mpp, mpp):
+            yield "tile", how
     for stage in ("tile", *_AFTER_TILING):
         if stage == "tile" or (stage in stages and stage in table.stages):
             how = contradiction(table.recipe.get(stage, {}), requested(stage, settings))
             if how:
                 yield stage, how
+
+
+def stale_stages(table: TileTable, stages: Collection[str], settings: Settings) -> set[str]:
+    """The stages of an input table that contradict `settings`: an error, unless they `force`."""
+    stale = dict(conflicts(table, stages, settings))
+    if stale and not settings.force:
+        how = next(iter(stale.values()))
+        raise WsitoolsError(f"was made with {how}; leave the option out, or make the table again")
+    return set(stale)
 
 
 def is_complete(table: TileTable, stages: Collection[str], settings: Settings) -> bool:
@@ -74,10 +83,7 @@ def complete(source: Input, stages: Collection[str], settings: Settings) -> Tile
     table = load(source)
     if isinstance(table, Path):
         table = tile(table, settings)
-    stale = dict(conflicts(table, stages, settings))
-    if stale and not settings.force:
-        how = next(iter(stale.values()))
-        raise WsitoolsError(f"was made with {how}; leave the option out, or make the table again")
+    stale = stale_stages(table, stages, settings)
     if stale:
         settings = settings.following(table.recipe, table.origins)
     if "tile" in stale:

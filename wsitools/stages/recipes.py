@@ -42,6 +42,13 @@ def contradiction(held: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | N
     return None
 
 
+def resolution_difference(held: float, wanted: float | None) -> str | None:
+    """As `contradiction`, for the slide's µm/px, which is no part of a recipe."""
+    if wanted in (None, held):
+        return None
+    return f"a slide resolution of {held:g} µm/px, not {wanted:g}"
+
+
 def difference(made: Recipe, other: Recipe, stages: Iterable[str]) -> str | None:
     """How `made` differs from `other` in `stages`, as "--size 256, not 224"; None if it does not.
 

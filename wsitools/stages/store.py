@@ -14,9 +14,9 @@ from wsitools.files.names import slide_name
 from wsitools.files.tables import STAGE_COLUMNS, TileTable, read_table, write_table
 from wsitools.slides.identity import slide_identity, slide_place
 from wsitools.slides.resolution import chosen_mpp
-from wsitools.stages.pipeline import Input, complete, conflicts, is_complete, load
+from wsitools.stages.pipeline import Input, complete, conflicts, is_complete, load, stale_stages
 from wsitools.stages.pixels import is_slide
-from wsitools.stages.recipes import contradiction
+from wsitools.stages.recipes import contradiction, resolution_difference
 from wsitools.stages.settings import DEFAULTS, Settings
 
 _UPSTREAM = {"cluster": ("embed",), "score": ("embed",)}
@@ -84,8 +84,7 @@ class _Update:
                 self.start = _relocated(self.held, source)
         else:
             self.held = _held(output, source.identity, _slide_path(source), settings.force)
-            if not settings.force:
-                complete(source, set(stages) & set(source.stages), settings)  # Only checks.
+            stale_stages(source, stages, settings)  # Blames the input before the output.
             if self.held:
                 self.start = _merged(self.held, source, source.stages, settings.force, output)
         if isinstance(self.start, TileTable) and not settings.force:
@@ -112,12 +111,10 @@ def _has_resolution(held: TileTable, settings: Settings, output: Path) -> bool:
     """Whether the table has the resolution that its slide would be given now."""
     assert held.slide is not None
     mpp = chosen_mpp(held.slide.stated_mpp, settings.assume_mpp, settings.force_mpp)
-    if mpp in (None, held.slide.mpp):
-        return True
-    if not settings.force:
-        how = f"a slide resolution of {held.slide.mpp:g} µm/px, not {mpp:g}"
+    how = resolution_difference(held.slide.mpp, mpp)
+    if how and not settings.force:
         raise _other_settings(output, held, "tile", how)
-    return False
+    return how is None
 
 
 def _held(output: Path, identity: str, slide_path: str | None, force: bool) -> TileTable | None:
@@ -171,8 +168,8 @@ def _stage_difference(held: TileTable, new: TileTable, stage: str) -> str | None
 
 
 def _tiling_difference(held: TileTable, new: TileTable) -> str | None:
-    if held.slide and new.slide and held.slide.mpp != new.slide.mpp:
-        return f"a slide resolution of {held.slide.mpp:g} µm/px, not {new.slide.mpp:g}"
+    if held.slide and new.slide and (how := resolution_difference(held.slide.mpp, new.slide.mpp)):
+        return how
     if how := _stage_difference(held, new, "tile"):
         return how
     # Rows are joined by position here, and another release's mask may have kept other tiles.
