@@ -19,8 +19,8 @@ def main(topics):
         path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*")
     )
     print(f"{len(os.sched_getaffinity(0))} cores")
-    with tempfile.TemporaryDirectory() as work:
-        for topic in topics or known:
+    for topic in topics or known:
+        with tempfile.TemporaryDirectory() as work:
             print(f"\n## {topic}\n\n| work | ours | against | theirs | ratio | target | note |")
             print("| --- " * 7 + "|")
             for row in importlib.import_module(f"tests.bench.bench_{topic}").rows(Path(work)):
