@@ -112,3 +112,22 @@ def test_without_its_slide_a_new_table_is_refused_by_an_old_model(slide):
     slide.unlink()
     with pytest.raises(InputsFailed, match=r"--edition 2, not 1.*--slides"):
         wsitools.predict(FORMAT_1 / "areas.npz", table)
+
+
+def test_a_folder_is_listed_once_for_all_its_new_slides(scans, monkeypatch):
+    Path("bags").mkdir()
+    shutil.copy(FORMAT_1 / "table.npz", "bags/p0.npz")
+    listed, glob = [], Path.glob
+    monkeypatch.setattr(Path, "glob", lambda path, *more: listed.append(path) or glob(path, *more))
+    for name in "abc":
+        complete_into(table := scans.parent / f"bags/{name}.npz", scans / f"{name}.svs", [], EXACT)
+        assert edition_of(read_table(table).recipe) == 1
+    assert len(listed) == 1
+
+
+def test_a_folder_that_was_emptied_forgets_its_edition(slide, old_folder):
+    complete_into(old_folder / "marked.npz", slide, ["tile"], EXACT)
+    for path in old_folder.iterdir():
+        path.unlink()
+    complete_into(old_folder / "marked.npz", slide, ["tile"], EXACT)
+    assert edition_of(read_table(old_folder / "marked.npz").recipe) == 2

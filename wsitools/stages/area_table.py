@@ -33,7 +33,7 @@ from wsitools.stages.areafeat import (
     require_area_grid,
 )
 from wsitools.stages.batch import BATCH_OPTIONS, BatchRunner
-from wsitools.stages.editions import joining, tables_in
+from wsitools.stages.editions import edition_table, joining
 from wsitools.stages.pipeline import complete
 from wsitools.stages.recipes import difference, unlike
 from wsitools.stages.settings import (
@@ -146,7 +146,7 @@ def _listed_tables(inputs: object) -> Iterator[TileTable]:
     """Those with an edition. Inputs that come through a pipe are not waited for."""
     for given in inputs if isinstance(inputs, list | tuple) else ():
         if isinstance(given, str | Path) and Path(given).is_dir():
-            yield from (table for table in tables_in(Path(given)) if edition_of(table.recipe))
+            yield from edition_table(Path(given))
         elif isinstance(given, TileTable) or str(given).endswith(".npz"):
             with suppress(WsitoolsError, OSError):  # It is reported in its turn.
                 table = given if isinstance(given, TileTable) else read_table(Path(given))
@@ -168,8 +168,8 @@ def _measure(source: Source, settings: Settings, extended: bool, like: list[Reci
     """A slide takes the edition of the other inputs, or else of the tables beside it."""
     loaded = load(source)
     if isinstance(loaded, Path):
-        beside = joining(tables_in(loaded.parent), settings)
-        settings = settings.in_edition_of(like[0]) if like else beside
+        beside = edition_table(loaded.parent)
+        settings = settings.in_edition_of(like[0]) if like else joining(beside, settings)
         # Before minutes go on classifying tiles of no use.
         tiling = settings.with_defaults("tile").given("tile")
         require_area_grid(tiling["size"], tiling["mpp"])

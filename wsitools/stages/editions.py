@@ -4,10 +4,9 @@ An edition is a tissue mask, built-in weights and a focus check. Tables of two e
 so a job that adds slides to an older folder must go on in that folder's edition.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from glob import glob
 from itertools import chain
 from pathlib import Path
 
@@ -22,6 +21,8 @@ from wsitools.stages.sources import Piped, Source, load
 from wsitools.stages.tile import tile_again
 
 _MOST_FILES_TRIED = 20
+_last_found: dict[Path, Path] = {}
+"""By folder. Each new slide of a batch asks again, and a folder of thousands is slow to list."""
 
 
 def joining(tables: Iterable[object], settings: Settings) -> Settings:
@@ -32,14 +33,20 @@ def joining(tables: Iterable[object], settings: Settings) -> Settings:
     return settings
 
 
-def tables_in(folder: Path) -> Iterable[TileTable]:
-    """A few of them, opened one at a time."""
-    # Names, since this runs for each new slide, and thousands of paths are slow to make and sort.
-    names = sorted(glob("[!.]*.npz", root_dir=folder))  # noqa: PTH207
-    for path in (folder / name for name in names[:_MOST_FILES_TRIED]):
+def edition_table(folder: Path) -> Iterator[TileTable]:
+    """The table that gives the folder its edition, if there is one. Nothing is read until asked."""
+    for path in _candidates(folder):
         with suppress(WsitoolsError, OSError):  # A model, say.
-            if path.is_file():
-                yield read_table(path)
+            if path.is_file() and edition_of((table := read_table(path)).recipe):
+                _last_found[folder] = path
+                yield table
+                return
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    if folder in _last_found:
+        yield _last_found[folder]
+    yield from sorted(folder.glob("[!.]*.npz"))[:_MOST_FILES_TRIED]
 
 
 def is_other_edition(table: TileTable, edition: int | None) -> bool:
@@ -73,7 +80,7 @@ def as_for_folder(source: Source, folder: Path, settings: Settings) -> TileTable
     """`source`, loaded. The command that piped a table in could not know the folder's edition."""
     loaded = load(source)
     if isinstance(source, Piped) and isinstance(loaded, TileTable):
-        edition = joining(chain(tables_in(folder), [loaded]), settings).usual_edition
+        edition = joining(chain(edition_table(folder), [loaded]), settings).usual_edition
         if edition < (edition_of(loaded.recipe) or 0) and not (settings.edition or settings.force):
             return in_edition(loaded, edition, loaded.stages, settings)
     return loaded

@@ -43,10 +43,13 @@ def stale_stages(table: TileTable, stages: Collection[str], settings: Settings) 
     return set(stale)
 
 
+def missing_stages(table: TileTable, stages: Collection[str]) -> set[str]:
+    return {stage for stage in _AFTER_TILING if stage in stages and stage not in table.stages}
+
+
 def is_complete(table: TileTable, stages: Collection[str], settings: Settings) -> bool:
     """Whether `complete` has nothing to compute or to refuse."""
-    missing = any(stage in stages and stage not in table.stages for stage in _AFTER_TILING)
-    return not missing and not any(conflicts(table, stages, settings))
+    return not missing_stages(table, stages) and not any(conflicts(table, stages, settings))
 
 
 def complete(source: Source, stages: Collection[str], settings: Settings) -> TileTable:

@@ -15,8 +15,8 @@ from wsitools.files.names import slide_name
 from wsitools.files.tables import STAGES, TileTable, read_table, write_table
 from wsitools.slides.identity import same_slide, slide_identity, slide_place
 from wsitools.slides.resolution import chosen_mpp
-from wsitools.stages.editions import as_for_folder, joining, tables_in
-from wsitools.stages.pipeline import complete, conflicts, is_complete, stale_stages
+from wsitools.stages.editions import as_for_folder, edition_table, joining
+from wsitools.stages.pipeline import complete, conflicts, missing_stages, stale_stages
 from wsitools.stages.pixels import is_slide
 from wsitools.stages.recipes import contradiction, resolution_difference
 from wsitools.stages.settings import DEFAULTS, Settings, spelled_out
@@ -42,7 +42,7 @@ def complete_into(
     Without `wait`, raises `Busy` if another process is at work on the same stages.
     """
     loaded = as_for_folder(source, output.parent, settings)
-    if _Update(output, loaded, stages, settings).is_done():
+    if _Update(output, loaded, stages, settings).is_done:
         log.info("%s: already done", output)
         return
     with ExitStack() as claims:
@@ -50,7 +50,7 @@ def complete_into(
             claims.enter_context(claim(output, stage, wait))
         # Looked at again, since whoever held the claim may have done the work.
         update = _Update(output, loaded, stages, settings)
-        if update.is_done():
+        if update.is_done:
             log.info("%s: already done", output)
             return
         table = complete(update.start, stages, update.settings)
@@ -74,12 +74,13 @@ class _Update:
     def __init__(
         self, output: Path, source: TileTable | Path, stages: Collection[str], settings: Settings
     ) -> None:
-        self._stages, self.start = stages, source
+        self.start = source
         if isinstance(source, Path):
             self.held = _held(output, slide_identity(source), slide_place(source), settings.force)
         else:
             self.held = _held(output, source.identity, _slide_path(source), settings.force)
-        settings = joining(chain([source, self.held], tables_in(output.parent)), settings)
+        beside = edition_table(output.parent) if isinstance(source, Path) else ()
+        settings = joining(chain([source, self.held], beside), settings)
         # What the input leaves open is the default, whatever the output was made with.
         left_open = (s for s in DEFAULTS if isinstance(source, Path) or s not in source.stages)
         self.settings = settings.with_defaults(*(s for s in left_open if s != "tile"))
@@ -91,12 +92,12 @@ class _Update:
             stale_stages(source, stages, settings)  # Blames the input before the output.
             if self.held:
                 self.start = _merged(self.held, source, source.stages, settings.force, output)
-        if isinstance(self.start, TileTable) and not settings.force:
+        self.is_done = self.start is self.held and not missing_stages(self.held, stages)
+        if isinstance(self.start, TileTable):
             for stage, how in conflicts(self.start, stages, self.settings):
-                raise _made_otherwise(output, self.start, stage, how)
-
-    def is_done(self) -> bool:
-        return self.start is self.held and is_complete(self.held, self._stages, self.settings)
+                if not settings.force:
+                    raise _made_otherwise(output, self.start, stage, how)
+                self.is_done = False
 
 
 def _slide_path(table: TileTable) -> str | None:

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -52,7 +52,7 @@ class NetworkFile:
     def size(self) -> int:
         return self.design.size
 
-    @property
+    @cached_property
     def weights(self) -> str:
         """A hash of all that shapes the output: the weights, the layers and the preprocessing."""
         described = json.dumps([self.digest, asdict(self.design)], sort_keys=True)
