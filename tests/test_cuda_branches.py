@@ -25,11 +25,11 @@ def test_the_pretend_gpu_hides_its_memory_from_numpy():
         (torch.ones(2).to("cuda") * 2).numpy()
 
 
-@pytest.mark.parametrize(("stage", "column"), [("embed", "features"), ("tissuemap", "tissue_prob")])
-def test_a_stage_gives_the_cpus_numbers_on_the_chosen_gpu(scans, stage, column):
+def test_the_stages_give_the_cpus_numbers_on_the_chosen_gpu(scans):
     def run(device):
         settings = Settings(encoder="tissue", stain="macenko", max_tiles=3, device=device, **EXACT)
-        return complete(scans / "a.svs", [stage], settings)[column]
+        table = complete(scans / "a.svs", ["embed", "tissuemap"], settings)
+        return np.hstack([table["features"], table["tissue_prob"]])
 
     with pretend_gpu() as gpu:
         found = run("cuda:1")

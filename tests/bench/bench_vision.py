@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from tests.bench.bench_reading import read_region
 from tests.bench.harness import Row, seconds
 from tests.bench.large_slides import large_slide
-from wsitools.stages.embed import add_features
+from wsitools.stages.pipeline import complete
 from wsitools.stages.pixels import read_tiles
 from wsitools.stages.settings import Settings
 from wsitools.stages.tile import tile_slide
@@ -31,11 +31,10 @@ def table_of(work, across, down):
 
 
 def timed_embed(work, table, **settings):
-    add_features(table_of(work, 16, 1), Settings(**settings))  # loads the network
+    complete(table_of(work, 16, 1), ["embed"], Settings(**settings))  # loads the network
     done = []
-    return seconds(lambda: done.append(add_features(table, Settings(**settings)))), done[0][
-        "features"
-    ]
+    taken = seconds(lambda: done.append(complete(table, ["embed"], Settings(**settings))))
+    return taken, done[0]["features"]
 
 
 def plain_timm(encoder):

@@ -25,8 +25,7 @@ def plain(model, tiles, side, mean=MEAN, std=STD, resample=Image.BICUBIC):
 
 
 def ours(file, tiles):
-    (outputs,) = prepare_inference(file, "cpu", "float32").run([tiles])
-    return outputs
+    return np.concatenate(list(prepare_inference(file, "cpu", "float32").run([tiles])))
 
 
 def assert_same(outputs, expected):

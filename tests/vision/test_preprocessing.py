@@ -4,6 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.networks import outputs
 from wsitools.errors import WsitoolsError
 from wsitools.vision.catalog import find_encoder
 from wsitools.vision.inference import prepare_inference
@@ -56,6 +57,7 @@ def test_the_loop_applies_it():
     )
     stain = estimate_macenko(tiles)
     network = prepare_inference(find_encoder("tissue"), "cpu", "float32")
-    (inside,) = network.run([tiles], stain)
-    before, never = network.run([normalised(tiles, stain).round().astype(np.uint8), tiles])
+    inside = np.concatenate(list(network.run([tiles], stain)))
+    before = outputs(network, normalised(tiles, stain).round().astype(np.uint8))
+    never = outputs(network, tiles)
     assert np.abs(inside - before).mean() < np.abs(inside - never).mean() / 5

@@ -64,7 +64,7 @@ def cluster(
 
     embed: Work = partial(complete, stages=["embed"], settings=settings)
     if folder:
-        embed = partial(into_folder, folder=folder, stage="embed", settings=settings)
+        embed = partial(into_folder, folder=folder, stages=["embed"], settings=settings)
     by_patient = defaultdict(list)
     for made in dict.fromkeys(made for _, made in batch.results(embed, folder)):
         by_patient[patient_of(made.stem if folder else made.name)].append(made)
@@ -78,7 +78,8 @@ def cluster(
 def _cluster_one(
     source: Source, file: Path | None, given: Mapping[str, Any], settings: Settings
 ) -> Any:
-    return _clustered([into_file(source, file, "embed", settings)], given, settings.force, None)[0]
+    made = into_file(source, file, ["embed"], settings)
+    return _clustered([made], given, settings.force, None)[0]
 
 
 def _clustered(

@@ -1,6 +1,6 @@
 """The public functions that take slides to tile tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,11 +20,12 @@ from wsitools.files.output import (
     output_path,
 )
 from wsitools.files.tables import TileTable, read_table, write_table
-from wsitools.options import JOBS, SEED, Option, takes
+from wsitools.options import JOBS, SEED, Option, flag, takes
 from wsitools.stages.batch import BATCH_OPTIONS, BatchRunner, OnWritten
 from wsitools.stages.pipeline import complete
 from wsitools.stages.settings import (
     EMBED_OPTIONS,
+    MIN_FOCUS,
     RUN_OPTIONS,
     SLIDES,
     TILE_OPTIONS,
@@ -78,14 +79,28 @@ def tile(
     .. [1] Goode et al., "OpenSlide: a vendor-neutral software foundation for digital pathology",
            J Pathol Inform, 2013.
     """
-    return run_stage("tile", inputs, output, on_written, Failures(on_failure), options)
+    return run_stages(["tile"], inputs, output, on_written, Failures(on_failure), options)
 
 
-@takes(*TABLE_OUTPUT, *EMBED_OPTIONS, *TILE_OPTIONS, *RUN_OPTIONS, *BATCH_OPTIONS)
+@takes(
+    *TABLE_OUTPUT,
+    *EMBED_OPTIONS,
+    Option(
+        "tissuemap",
+        bool,
+        "Also give each tile a tissue class, as 'tissuemap' does, from one read of the slide.",
+        heading=MIN_FOCUS.heading,
+    ),
+    *TISSUEMAP_OPTIONS,
+    *TILE_OPTIONS,
+    *RUN_OPTIONS,
+    *BATCH_OPTIONS,
+)
 def embed(
     inputs: Inputs,
     *,
     output: Output = None,
+    tissuemap: bool = False,
     on_written: OnWritten = None,
     on_failure: OnFailure = None,
     **options: Any,
@@ -100,14 +115,19 @@ def embed(
     Returns
     -------
     TileTable, or list
-        As for `tile`, with ``features``: a float32 row for each tile.
+        As for `tile`, with ``features``: a float32 row for each tile. With `tissuemap`, also
+        the columns of the function `tissuemap`.
 
     References
     ----------
     .. [1] Macenko et al., "A method for normalizing histology slides for quantitative analysis",
            ISBI, 2009.
     """
-    return run_stage("embed", inputs, output, on_written, Failures(on_failure), options)
+    for option in () if tissuemap else TISSUEMAP_OPTIONS:
+        if option.name in options:
+            raise UsageError(f"{flag(option.name)} is for tissue classes; add --tissuemap")
+    stages = ["embed", "tissuemap"] if tissuemap else ["embed"]
+    return run_stages(stages, inputs, output, on_written, Failures(on_failure), options)
 
 
 @takes(*TABLE_OUTPUT, *TISSUEMAP_OPTIONS, *TILE_OPTIONS, *RUN_OPTIONS, *BATCH_OPTIONS)
@@ -137,11 +157,11 @@ def tissuemap(
     .. [1] Kather et al., "Multi-class texture analysis in colorectal cancer histology",
            Sci Rep, 2016.
     """
-    return run_stage("tissuemap", inputs, output, on_written, Failures(on_failure), options)
+    return run_stages(["tissuemap"], inputs, output, on_written, Failures(on_failure), options)
 
 
-def run_stage(
-    stage: str,
+def run_stages(
+    stages: Sequence[str],
     inputs: Inputs,
     output: Output,
     on_written: OnWritten,
@@ -150,9 +170,9 @@ def run_stage(
 ) -> Any:
     batch, settings = BatchRunner(inputs, failures, options), Settings.of(options)
     if folder := output_folder(output):
-        work = partial(into_folder, folder=folder, stage=stage, settings=settings)
+        work = partial(into_folder, folder=folder, stages=stages, settings=settings)
         return failures.finish(batch.written(partial(work, wait=False), folder, on_written, work))
-    one = partial(into_file, file=table_file(output), stage=stage, settings=settings)
+    one = partial(into_file, file=table_file(output), stages=stages, settings=settings)
     return failures.finish(
         batch.in_memory(one) if output is None else one_table(batch, one, output)
     )
@@ -176,17 +196,17 @@ def one_table(batch: BatchRunner, work: Work, output: Output) -> TileTable | Non
     return read_table(made) if isinstance(made, Path) else made
 
 
-def into_file(source: Source, file: Path | None, stage: str, settings: Settings) -> Any:
+def into_file(source: Source, file: Path | None, stages: Sequence[str], settings: Settings) -> Any:
     if file is None:
-        return complete(source, [stage], settings)
-    complete_into(file, source, [stage], settings)
+        return complete(source, stages, settings)
+    complete_into(file, source, stages, settings)
     return file
 
 
 def into_folder(
-    source: Source, folder: Path, stage: str, settings: Settings, wait: bool = True
+    source: Source, folder: Path, stages: Sequence[str], settings: Settings, wait: bool = True
 ) -> Path:
     loaded = load(source)
     path = table_path(folder, loaded)
-    complete_into(path, source, [stage], settings, wait)
+    complete_into(path, source, stages, settings, wait)
     return path

@@ -1,32 +1,27 @@
 """Adding each tile's features."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from wsitools.files.tables import TileTable
-from wsitools.stages.pixels import network_outputs, read_tiles
-from wsitools.stages.recipes import network_file, requested
+from wsitools.stages.network_stage import NetworkStage
+from wsitools.stages.pixels import read_tiles
+from wsitools.stages.recipes import requested
 from wsitools.stages.settings import Settings
-
-if TYPE_CHECKING:
-    from wsitools.vision.preprocessing import Stain
 
 _STAIN_TILES = 128
 
 
-def add_features(table: TileTable, settings: Settings) -> TileTable:
-    settings = settings.with_defaults("embed")
-    encoder = network_file("embed", settings)
-    stain = _slide_stain(table, settings) if settings.stain == "macenko" and len(table) else None
-    features = network_outputs("embed", table, settings, stain)
-    return table.with_stage(
-        "embed", {"features": features}, requested("embed", settings), {"origin": encoder.origin}
-    )
+class Embedding(NetworkStage):
+    name = "embed"
 
+    def __init__(self, table: TileTable, settings: Settings) -> None:
+        super().__init__(table, settings)
+        if self.settings.stain == "macenko" and len(table):
+            from wsitools.vision.preprocessing import estimate_macenko
 
-def _slide_stain(table: TileTable, settings: Settings) -> "Stain":
-    from wsitools.vision.preprocessing import estimate_macenko
+            spread = np.unique(np.linspace(0, len(table) - 1, _STAIN_TILES).astype(int))
+            self.stain = estimate_macenko(np.concatenate(list(read_tiles(table, spread, settings))))
 
-    spread = np.unique(np.linspace(0, len(table) - 1, _STAIN_TILES).astype(int))
-    return estimate_macenko(np.concatenate(list(read_tiles(table, spread, settings))))
+    def added_to(self, table: TileTable) -> TileTable:
+        recipe, details = requested(self.name, self.settings), {"origin": self.network.origin}
+        return table.with_stage(self.name, {"features": self.outputs}, recipe, details)

@@ -6,14 +6,15 @@ from pathlib import Path
 from wsitools.errors import WsitoolsError
 from wsitools.files.tables import TileTable
 from wsitools.slides.resolution import chosen_mpp
-from wsitools.stages.embed import add_features
+from wsitools.stages.embed import Embedding
+from wsitools.stages.network_stage import with_stages
 from wsitools.stages.recipes import contradiction, requested, resolution_difference
 from wsitools.stages.settings import Settings
 from wsitools.stages.sources import Source, load
 from wsitools.stages.tile import is_redrawn, tile_again, tile_slide
-from wsitools.stages.tissuemap import add_tissue_classes
+from wsitools.stages.tissuemap import TissueMapping
 
-_AFTER_TILING = {"embed": add_features, "tissuemap": add_tissue_classes}
+_AFTER_TILING = {"embed": Embedding, "tissuemap": TissueMapping}
 
 
 def conflicts(
@@ -63,7 +64,6 @@ def complete(source: Source, stages: Collection[str], settings: Settings) -> Til
         settings = settings.remaking(table)
     if "tile" in stale:
         table = tile_again(table, settings)
-    for stage, add in _AFTER_TILING.items():
-        if stage in stages and (stage in stale or stage not in table.stages):
-            table = add(table, settings)
-    return table
+    due = stale | missing_stages(table, stages)
+    begun = [begin(table, settings) for stage, begin in _AFTER_TILING.items() if stage in due]
+    return with_stages(table, begun, settings)

@@ -2,23 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wsitools import progress
 from wsitools.errors import WsitoolsError
 from wsitools.files.tables import SlideRecord, TileTable
 from wsitools.slides.companions import is_series_folder
 from wsitools.slides.identity import same_slide, slide_identity
 from wsitools.slides.reading import open_slide, read_squares
-from wsitools.stages.recipes import network_file
 from wsitools.stages.settings import Settings
-from wsitools.threads import usable_cores
 
 MAX_MAGNIFICATION = 2.2
 """How far a slide's pixels may be enlarged: beyond 10× to 20×, a network would see only blur."""
@@ -71,7 +67,7 @@ def locate_slide(table: TileTable, folder: Path | None) -> Path:
 
 def read_tiles(
     table: TileTable, rows: np.ndarray | None, settings: Settings, batch_size: int = 64
-) -> Iterator[np.ndarray]:
+) -> Generator[np.ndarray, None, None]:
     """Yield the tiles of `rows` (None for all), in order, as uint8 N×size×size×3 RGB batches."""
     path = locate_slide(table, settings.slides)
     assert table.slide is not None and table.extent is not None
@@ -91,41 +87,3 @@ def read_tiles(
     ):
         yield from tiles
     require_unchanged(path, table.slide)
-
-
-if TYPE_CHECKING:
-    from wsitools.vision.preprocessing import Stain
-
-
-def network_outputs(
-    stage: str,
-    table: TileTable,
-    settings: Settings,
-    stain: "Stain | None" = None,
-    on_tiles: Callable[[np.ndarray], object] = lambda _: None,
-) -> np.ndarray:
-    """A float32 row for each tile, from the network that `settings` name for `stage`.
-
-    `on_tiles` sees each batch of pixels on its way there.
-    """
-    locate_slide(table, settings.slides)  # Fail before seconds go on loading the network.
-    from wsitools.vision.devices import use_threads
-    from wsitools.vision.inference import prepare_inference
-
-    use_threads(settings.jobs or usable_cores())
-    network = prepare_inference(network_file(stage, settings), settings.device, settings.precision)
-    result = np.empty((len(table), network.width), np.float32)
-    done = 0
-
-    def batches() -> Iterator[np.ndarray]:
-        for tiles in read_tiles(table, None, settings, network.batch_size):
-            on_tiles(tiles)
-            yield tiles
-
-    with progress.task(f"{stage} {table.name}", len(table)) as advance:
-        for batch in network.run(batches(), stain):
-            result[done : done + len(batch)] = batch
-            done += len(batch)
-            advance(len(batch))
-    assert done == len(table)
-    return result

@@ -1,5 +1,6 @@
 """Recipes: the options that shape each stage's result, and how two of them differ."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,14 +12,17 @@ from wsitools.vision.catalog import find_classifier, find_encoder
 from wsitools.vision.network_files import NetworkFile
 
 _UNSTATED = {name: value for options in UNSTATED.values() for name, value in options.items()}
+_finding = threading.Lock()
+"""Or two slides at once would each download and hash the weights."""
 
 
 def network_file(stage: str, settings: Settings) -> NetworkFile:
     name = getattr(settings, NETWORK_OPTION[stage])
     try:
-        if stage == "embed":
-            return find_encoder(name)
-        return find_classifier(name, settings.chosen_edition)
+        with _finding:
+            if stage == "embed":
+                return find_encoder(name)
+            return find_classifier(name, settings.chosen_edition)
     except SetupError:
         raise
     except WsitoolsError as error:  # Or each slide of a batch would wait for the same download.

@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from queue import SimpleQueue
 
 import numpy as np
@@ -65,20 +65,8 @@ class Inference:
     def run(
         self, batches: Iterable[np.ndarray], stain: Stain | None = None
     ) -> Iterator[np.ndarray]:
-        """A float32 N×width array for each uint8 N×H×W×3 batch, of any N.
-
-        Each CPU thread takes whole batches. That scales better than sharing out each layer, and
-        the numbers do not depend on how many threads there are.
-        """
-        matrix = torch.tensor(stain.matrix, dtype=torch.float32).to(self.device) if stain else None
-        threads = torch.get_num_threads()
-        on_gpu = self.device.type == "cuda"
-        work = partial(self._on_stream if on_gpu else self._outputs, matrix=matrix)
-        workers = _GPU_STREAMS if on_gpu else threads
-        try:
-            yield from map_on(_pool(workers), work, batches, workers)
-        finally:
-            use_threads(threads)
+        """Float32 rows, a few at a time and in order, for the tiles of uint8 N×H×W×3 batches."""
+        return (rows for _, rows in run_together([(self, stain)], batches))
 
     def _on_stream(self, batch: np.ndarray, matrix: Tensor | None) -> np.ndarray:
         if self.device.index is not None:
@@ -131,6 +119,39 @@ class Inference:
         return SetupError(
             f"the network does not fit in {self.device}'s memory; free some, or give --device cpu"
         )
+
+
+def run_together(
+    networks: Sequence[tuple[Inference, Stain | None]], batches: Iterable[np.ndarray]
+) -> Generator[tuple[int, np.ndarray], None, None]:
+    """As `Inference.run`, for networks on one device. Rows come with their network's index.
+
+    Each CPU thread takes whole batches. That scales better than sharing out each layer, and the
+    numbers do not depend on how many threads there are.
+    """
+    device, threads = networks[0][0].device, torch.get_num_threads()
+    matrices = [
+        torch.tensor(stain.matrix, dtype=torch.float32).to(device) if stain else None
+        for _, stain in networks
+    ]
+
+    def parts() -> Iterator[tuple[int, np.ndarray]]:
+        for batch in batches:
+            for index, (network, _) in enumerate(networks):
+                size = network.batch_size
+                yield from ((index, batch[at : at + size]) for at in range(0, len(batch), size))
+
+    def compute(part: tuple[int, np.ndarray]) -> tuple[int, np.ndarray]:
+        index, tiles = part
+        network = networks[index][0]
+        work = network._on_stream if device.type == "cuda" else network._outputs
+        return index, work(tiles, matrices[index])
+
+    workers = _GPU_STREAMS if device.type == "cuda" else threads
+    try:
+        yield from map_on(_pool(workers), compute, parts(), workers)
+    finally:
+        use_threads(threads)
 
 
 @lru_cache(maxsize=2)  # an encoder and a classifier
