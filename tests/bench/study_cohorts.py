@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 from tests.bench.harness import SHARED, run_wsitools
 from tests.bench.study_heads import timed_crossval
 from tests.support.bag_cohorts import as_cohort, real_cohort, write_bags
-from wsitools.models.crossval import c_index, cross_validate, splits_of
+from tests.support.held_out import held_out_c_index
 from wsitools.models.selection import choose_method
 from wsitools.survival.folds import assign_folds
 
@@ -101,9 +101,9 @@ class Study:
         cohort, scores = as_cohort(bags), np.empty((count, len(methods)))
         for shuffle, column in np.ndindex(scores.shape):
             mixed = outcomes[np.random.default_rng([SEED, shuffle]).permutation(len(bags))]
-            splits = splits_of([assign_folds(list(bags), mixed.event, 5, SEED)])
+            folds = assign_folds(list(bags), mixed.event, 5, SEED)
             chosen = choose_method(methods[column], {"seed": SEED})
-            scores[shuffle, column] = c_index(mixed, cross_validate(cohort, mixed, chosen, splits))
+            scores[shuffle, column] = held_out_c_index(cohort, mixed, chosen, folds)
         print_table(["", *methods], [[f"{count} shuffles", *(f"{c:.3f}" for c in scores.mean(0))]])
 
     def precision(self):

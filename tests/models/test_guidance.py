@@ -125,7 +125,7 @@ def test_permutations_keep_each_outcome_with_its_auxiliary_columns(monkeypatch):
         return guidance.fit_auxiliary(features, auxiliary, outcomes)
 
     monkeypatch.setattr("wsitools.models.fitting.fit_auxiliary", spy)
-    wsitools.crossval(FEATURES, labels=LABELS, auxiliary="grade", folds=2, permutations=2)
+    wsitools.crossval(FEATURES, labels=LABELS, auxiliary="grade", folds=2, permutations=2, jobs=1)
     assert len(pairs) == len(LABELS)
 
 

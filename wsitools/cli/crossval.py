@@ -9,6 +9,11 @@ probabilities that --at adds are.
 are named METHOD/HEAD; covariates follow, as +age. Folds split patients and balance the deaths.
 They depend only on the seed and the patients, so separate runs compare.
 
+Folds are fitted side by side, with the same results for any --jobs, and on a Dask cluster with
+--scheduler. With -o FILE, a run that was killed or failed resumes when it is run again: its
+finished folds wait in a hidden file beside FILE. A run that writes to a pipe, or through >, saves
+nothing.
+
 Examples:
     wsitools crossval bags/ --labels clinical.csv --method clinical,meanfeature --covariates age
     wsitools crossval feats.csv --labels clinical.csv --head ridge-cox,lasso-cox --folds 3

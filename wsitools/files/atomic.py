@@ -12,7 +12,7 @@ from typing import BinaryIO
 from wsitools.errors import Busy, WsitoolsError
 
 
-def _beside(path: Path, purpose: str) -> Path:
+def beside(path: Path, purpose: str) -> Path:
     """A hidden name that is the same in every run, so the next one reuses what a crash left."""
     digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
     return path.with_name(f".wsitools-{digest}.{purpose}")
@@ -57,7 +57,7 @@ def _held(path: Path, wait: bool) -> Iterator[BinaryIO]:
 @contextmanager
 def claim(path: Path, job: str, wait: bool) -> Iterator[None]:
     """Be the only process that does `job` for `path`. Raises Busy unless told to wait."""
-    with _held(_beside(_writable(path), f"{job}.lock"), wait):
+    with _held(beside(_writable(path), f"{job}.lock"), wait):
         yield
 
 
@@ -71,7 +71,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield device
         return
     target = _writable(path)
-    partial = _beside(target, "part")
+    partial = beside(target, "part")
     with _held(partial, wait=True) as stream:
         stream.truncate()
         yield stream

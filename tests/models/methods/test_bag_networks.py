@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from tests.support.bag_cohorts import RISKY_TILES, as_cohort, planted
+from tests.support.held_out import held_out_c_index
 from tests.support.per_patient import PLAIN
 from wsitools.cohort import cohort as spill
 from wsitools.errors import WsitoolsError
 from wsitools.files.mapping import is_mapped
 from wsitools.files.tables import TileTable
-from wsitools.models.crossval import cross_validate, splits_of
 from wsitools.models.fitting import fit
 from wsitools.models.methods import METHODS, NETWORK_ALONE, training
 from wsitools.models.methods import bags as bags_module
@@ -61,14 +61,10 @@ def test_finds_a_risk_that_lies_in_a_few_tiles(method):
 def test_learns_nothing_from_shuffled_labels(method):
     bags, outcomes, _ = planted(150, tiles=12, width=8)
     cohort, scores = as_cohort(bags), []
-    plan, splits = (
-        choose_method(method, {"epochs": 4, "clusters": 3}),
-        splits_of([np.arange(150) % 2]),
-    )
+    chosen = choose_method(method, {"epochs": 4, "clusters": 3})
     for shuffle in range(10):
         labels = outcomes[np.random.default_rng(shuffle).permutation(150)]
-        results = cross_validate(cohort, labels, plan, splits)
-        scores += [concordance(labels[r.split.held_out], r.risks) for r in results]
+        scores.append(held_out_c_index(cohort, labels, chosen, np.arange(150) % 2))
     assert np.mean(scores) == pytest.approx(0.5, abs=0.03)
 
 

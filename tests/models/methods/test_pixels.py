@@ -10,16 +10,15 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.held_out import held_out_c_index
 from tests.support.pixel_cases import SETTINGS, SIDE, planted_cohort, tissue_table
 from wsitools.cohort.cohort import Cohort, Patient
 from wsitools.errors import UsageError, WsitoolsError
-from wsitools.models.crossval import cross_validate, splits_of
 from wsitools.models.methods import METHODS
 from wsitools.models.methods.pixels import sample, tile_networks, tissues, wsisa
 from wsitools.models.methods.pixels.groups import GroupNetwork
 from wsitools.models.selection import choose_method
 from wsitools.stages.pixels import read_tiles
-from wsitools.survival.metrics import concordance
 from wsitools.survival.outcomes import Outcomes
 
 QUICK = {"epochs": 4, "learning_rate": 1e-3, "min_sample": 6, "clusters": 2}
@@ -47,9 +46,7 @@ def fitted(learner, outcomes):
 
 def out_of_fold(method, cohort, outcomes, **options):
     chosen = choose_method(method, QUICK | options)
-    folds = splits_of([np.arange(len(cohort)) % 3])
-    held_out = cross_validate(cohort, outcomes, chosen, folds)
-    return np.mean([concordance(outcomes[fold.split.held_out], fold.risks) for fold in held_out])
+    return held_out_c_index(cohort, outcomes, chosen, np.arange(len(cohort)) % 3)
 
 
 def test_areas_find_the_area_and_the_networks_add_the_look(planted):

@@ -68,7 +68,8 @@ def test_a_site_stays_in_one_fold(wsitools):
 def test_heads_share_one_fit_and_are_named(wsitools, monkeypatch):
     fits, fit = [], MeanFeature.fit
     monkeypatch.setattr(MeanFeature, "fit", lambda *a: fits.append(1) or fit(*a))
-    rows = wsitools(f"{CROSSVAL} --method meanfeature --head ridge-cox,lasso-cox --name a").rows
+    heads = "--head ridge-cox,lasso-cox"
+    rows = wsitools(f"{CROSSVAL} --method meanfeature {heads} --name a --jobs 1").rows
     assert {row["method"] for row in rows} == {"a/meanfeature/ridge-cox", "a/meanfeature/lasso-cox"}
     assert len(fits) == 5 * (1 + 5)  # Each fold, and its inner folds for the median
 
