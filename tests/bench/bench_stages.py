@@ -13,7 +13,7 @@ from tests.bench.large_slides import large_slide
 from tests.support.shell import PROGRAM
 from wsitools.demo.slides import write_slide
 from wsitools.files.tables import read_table
-from wsitools.stages.kmeans import kmeans
+from wsitools.stages.kmeans import cluster_means, kmeans
 
 _PAPER_TILES = 250
 # Forked from this large process, a command would inherit its peak memory.
@@ -84,7 +84,8 @@ def cluster_rows(work):
 
 
 def kmeans_row(points, fitted):
-    labels, centres = kmeans(points, 10, np.random.default_rng(0))
+    labels = kmeans(points, 10, np.random.default_rng(0))
+    centres = cluster_means(points, labels)
     inertia = sum(((points[labels == i] - c) ** 2).sum() for i, c in enumerate(centres))
     ours = seconds(lambda: kmeans(points, 10, np.random.default_rng(0)), 3)
     theirs = seconds(lambda: fitted.fit(points))

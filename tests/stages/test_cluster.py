@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from wsitools.files.tables import TileTable
 from wsitools.stages.cluster import add_clusters, holds_clusters
-from wsitools.stages.kmeans import kmeans
+from wsitools.stages.kmeans import cluster_means, kmeans
 
 
 def blobs(rows, width, spread, seed=0):
@@ -20,16 +20,16 @@ def blobs(rows, width, spread, seed=0):
 @pytest.mark.parametrize(("rows", "width"), [(60, 192), (1500, 20), (1500, 512)])
 def test_inertia_is_within_one_percent_of_scikit_learn(rows, width):
     points, _ = blobs(rows, width, spread=2)
-    labels, centres = kmeans(points, 10, np.random.default_rng(0))
-    inertia = ((points - centres[labels]) ** 2).sum()
+    labels = kmeans(points, 10, np.random.default_rng(0))
+    inertia = ((points - cluster_means(points, labels)[labels]) ** 2).sum()
     assert inertia < 1.01 * KMeans(10, random_state=0).fit(points).inertia_
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.integers(0, 4), max_size=15), st.integers(1, 12))
 def test_few_and_repeated_points(values, k):
-    labels, centres = kmeans(np.array(values).reshape(-1, 1), k, np.random.default_rng(0))
-    assert len(centres) == len(set(labels)) == min(k, len(set(values)))
+    labels = kmeans(np.array(values).reshape(-1, 1), k, np.random.default_rng(0))
+    assert len(set(labels)) == min(k, len(set(values)))
     assert (np.diff(np.bincount(labels)) <= 0).all()
 
 

@@ -14,7 +14,7 @@ import pytest
 import wsitools
 from tests.support import shell
 from tests.support.bag_cohorts import planted, write_bags, write_labels
-from wsitools.cohort import cohort
+from wsitools.cohort import holding
 from wsitools.errors import InputsFailed, SetupError, WsitoolsError
 from wsitools.files.tables import TileTable
 from wsitools.models.methods.pixels import sample
@@ -91,10 +91,10 @@ def test_open_files_do_not_grow_with_the_cohort(tmp_path):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_temporary_folder_is_named(monkeypatch):
-    monkeypatch.setattr(cohort, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(holding, "HELD_BYTES", 0)
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("wb"))  # noqa: SIM115
     with pytest.raises(SetupError, match=r"No space left on device\); set TMPDIR"):
-        cohort.Spill().held(TileTable("a", {"features": np.ones((2, 2))}))
+        holding.Spill().held(TileTable("a", {"features": np.ones((2, 2))}))
 
 
 def test_a_moved_slide_is_found_out_before_any_method_trains(scans):

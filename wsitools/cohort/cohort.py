@@ -1,17 +1,26 @@
 """The patients that a method learns from or predicts for. No outcomes are kept here."""
 
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from wsitools.errors import SetupError
-from wsitools.files.mapping import is_mapped, map_file
+from wsitools import progress
 from wsitools.files.tables import TileTable
 from wsitools.stages.settings import Settings
 from wsitools.stages.workers import Worker
+from wsitools.threads import map_ahead, usable_cores
+
+Result = TypeVar("Result")
+
+THREADED_FROM_VALUES = 1 << 17
+"""Feature values in a bag. Threads only slow the arithmetic of smaller ones."""
+_CACHED_VALUES = 1 << 18
+"""Feature values that stay in the processor's cache from one operation to the next."""
+_SURVEYED_VALUES = 1 << 27
+"""Feature values in all the threads' bags together, which then take about 1 GB."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class Patient:
     """For CSV input: the patient's slides by `Cohort.columns`, with NaN in empty cells."""
     fingerprints: frozenset[str] = frozenset()
     """Texts that tell this patient's input when it comes again, under any file name."""
+    _moments: list[np.ndarray] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.name
@@ -35,22 +45,36 @@ class Patient:
     def tiles(self) -> int:
         return sum(len(table) for table in self.tables)
 
-    def features(self) -> np.ndarray:
-        """The tile features of all the slides, in order. One slide's stay memory-mapped."""
-        parts = [table["features"] for table in self.tables]
+    @property
+    def width(self) -> int:
+        """Features a tile."""
+        return self.tables[0].stored("features").shape[1]
+
+    def features(self, tiles: np.ndarray | None = None) -> np.ndarray:
+        """Those of all the slides, in order; or only of these `tiles`, which are in order too."""
+        stored = [table.stored("features") for table in self.tables]
+        if tiles is None:
+            parts = [each[:] for each in stored]
+        else:
+            starts = np.cumsum([0, *map(len, stored[:-1])])
+            by_slide = np.split(tiles, np.searchsorted(tiles, starts[1:]))
+            parts = [each[t - s] for each, t, s in zip(stored, by_slide, starts, strict=True)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def mean_values(self) -> np.ndarray:
         assert self.values is not None
         return known_means(self.values)
 
-    @cached_property
-    def moments(self) -> np.ndarray:
-        """The mean and the variance of each feature over the patient's tiles."""
-        features = np.asarray(self.features(), dtype=np.float32)
-        mean = features.mean(axis=0, dtype=np.float64)
-        centred = features - mean.astype(np.float32)
-        return np.stack([mean, np.einsum("ij,ij->j", centred, centred) / len(features)])
+    def moments(self, features: np.ndarray | None = None) -> np.ndarray:
+        """The mean and the variance of each feature. Give `features` if they are at hand."""
+        if not self._moments:
+            features = np.asarray(self.features() if features is None else features, np.float32)
+            mean = features.mean(axis=0, dtype=np.float64)
+            blocks = np.array_split(features, 1 + features.size // _CACHED_VALUES)
+            centred = (block - mean.astype(np.float32) for block in blocks)
+            squares = sum(np.einsum("ij,ij->j", block, block) for block in centred)
+            self._moments.append(np.stack([mean, squares / len(features)]))
+        return self._moments[0]
 
 
 @dataclass(frozen=True)
@@ -70,7 +94,25 @@ class Cohort:
         return len(self.patients)
 
     def mean_features(self) -> np.ndarray:
-        return np.stack([patient.moments[0] for patient in self.patients])
+        if not all(patient._moments for patient in self.patients):
+            self.survey(Patient.moments)
+        return np.stack([patient.moments()[0] for patient in self.patients])
+
+    def survey(self, work: Callable[[Patient], Result]) -> list[Result]:
+        """`work` on each patient's whole bag, several at a time where that pays."""
+        if len(self) == 1:
+            return [work(self.patients[0])]
+        largest = max(patient.tiles * patient.width for patient in self.patients)
+        threads = min(self.settings.jobs or usable_cores(), _SURVEYED_VALUES // largest)
+        done: Iterable[Result] = map(work, self.patients)
+        if largest >= THREADED_FROM_VALUES and threads > 1:
+            done = map_ahead(work, self.patients, threads)
+        results = []
+        with threadpool_limits(1, "blas"), progress.task("bags", len(self)) as advance:
+            for result in done:
+                results.append(result)
+                advance()
+        return results
 
 
 def known_means(rows: np.ndarray) -> np.ndarray:
@@ -81,36 +123,4 @@ def known_means(rows: np.ndarray) -> np.ndarray:
 
 def feature_width(table: TileTable, stages: Sequence[str]) -> int:
     """The number of features a tile, or 0 if there are none or `stages` do not use them."""
-    return table["features"].shape[1] if "embed" in stages and len(table) else 0
-
-
-RESIDENT_BYTES = 2 << 30
-"""Beyond this many bytes of features, a cohort is read from disk a batch at a time."""
-
-
-class Spill:
-    """Features from `.h5`, `.pt`, compressed NPZ or raw slides go to nameless files in TMPDIR."""
-
-    def __init__(self) -> None:
-        self._room = RESIDENT_BYTES
-
-    def held(self, table: TileTable) -> TileTable:
-        features = table["features"]
-        if not features.size or is_mapped(features):
-            return table
-        self._room -= features.nbytes
-        if self._room >= 0:
-            return table
-        try:
-            with tempfile.TemporaryFile() as file:
-                file.write(np.ascontiguousarray(features).data)
-                file.flush()
-                mapped = np.frombuffer(map_file(file), features.dtype).reshape(features.shape)
-        except OSError as error:
-            raise SetupError(
-                f"cannot keep the features in {tempfile.gettempdir()} ({error.strerror});"
-                " set TMPDIR to a folder with room for all of them"
-            ) from error
-        # Copies, since a view would keep the whole of the table's buffer alive.
-        others = {name: np.array(table[name]) for name in table.arrays if name != "features"}
-        return replace(table, arrays=others | {"features": mapped})
+    return table.stored("features").shape[1] if "embed" in stages and len(table) else 0

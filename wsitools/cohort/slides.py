@@ -1,16 +1,18 @@
 """Slides and tile tables, gathered by patient and taken through the stages that a method needs."""
 
 import logging
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from wsitools import progress
-from wsitools.cohort.cohort import Patient, Spill
+from wsitools.cohort.cohort import Patient
+from wsitools.cohort.holding import Spill, left_in_file
 from wsitools.cohort.patients import PatientTable, report_normal
-from wsitools.errors import Failures
+from wsitools.errors import Failures, WsitoolsError
 from wsitools.files.names import FEATURE_FILE_SUFFIXES, barcode, default_patient
 from wsitools.files.tables import STAGES, Recipe, TileTable
 from wsitools.seeds import generator
@@ -22,8 +24,12 @@ from wsitools.stages.pixels import locate_slide
 from wsitools.stages.settings import Settings, refuse_shared_regions
 from wsitools.stages.sources import SlideInput, Source, distinct, load, readable_identity
 from wsitools.stages.workers import Worker
+from wsitools.threads import map_ahead, usable_cores
 
 log = logging.getLogger(__name__)
+
+_CHECKING_THREADS = 4
+"""More would outrun most disks, and each has a few bags waiting."""
 
 
 def slides_by_patient(
@@ -75,6 +81,8 @@ class PatientReader:
         refuse_shared_regions(self.settings.regions, len(opened))
         self.settings = joining(opened, self.settings)
         self._spill = Spill() if self.keeps_all and "embed" in self.stages else None
+        if self._spill:
+            slides = self._checked_ahead(slides, self._spill)
         with Worker() as self.worker, progress.task("patients", len(slides)) as advance:
             for name, theirs in slides.items():
                 if patient := self._patient(name, theirs):
@@ -82,6 +90,38 @@ class PatientReader:
                 elif len(theirs) > 1:
                     log.warning("left out patient %s, one of whose slides failed", name)
                 advance()
+
+    def _checked_ahead(
+        self, slides: Mapping[str, Sequence[SlideInput]], spill: Spill
+    ) -> dict[str, list[SlideInput]]:
+        """Checks and hashes the tables in threads. Faults are left to be told in their turn."""
+
+        def loaded(slide: SlideInput) -> SlideInput:  # Not in a thread: `torch.load` sets globals.
+            with suppress(WsitoolsError, OSError):
+                return slide._replace(opened=slide.opened and load(slide.opened, in_place=True))
+            return slide
+
+        def checked(slide: SlideInput) -> SlideInput:
+            source, _, table = slide
+            if isinstance(source, Path) and isinstance(table, TileTable):
+                try:
+                    table = left_in_file(table)
+                    _ = table.identity
+                except WsitoolsError:
+                    return slide
+                return slide._replace(opened=spill.held(table))
+            return slide
+
+        every = [slide for theirs in slides.values() for slide in theirs]
+        threads, ready = (
+            min(self.settings.jobs or usable_cores(), _CHECKING_THREADS),
+            deque[SlideInput](),
+        )
+        with progress.task("tables", len(every)) as advance:
+            for slide in map_ahead(checked, map(loaded, every), threads):
+                ready.append(slide)
+                advance()
+        return {name: [ready.popleft() for _ in theirs] for name, theirs in slides.items()}
 
     def _patient(self, name: str, slides: Sequence[SlideInput]) -> Patient | None:
         order = list(range(len(slides)))
@@ -111,7 +151,11 @@ class PatientReader:
             with self.failures.catching(slide.source):
                 table = self._completed(slide.source, load(slide.opened))
                 log.info("%s: %d tiles", slide.source, len(table))
-        return self._spill.held(table) if table and self._spill else table
+        if table is None or "embed" not in self.stages:
+            return table
+        if self._spill and table is not slide.opened:
+            return self._spill.held(table)
+        return left_in_file(table) if isinstance(slide.source, Path) else table
 
     def _completed(self, source: Source, loaded: TileTable | Path) -> TileTable:
         edition = self.recipe.get("tile", {}).get("edition")
@@ -133,7 +177,7 @@ class PatientReader:
             self.check(table)
         # Damage shows when a column is first used, and should fail this input alone.
         for stage in set(self.stages).intersection(table.stages):
-            table[STAGES[stage].columns[0]]
+            table.stored(STAGES[stage].columns[0])
         _ = table.identity
         if "tissuemap" in self.stages:
             require_focus(table)

@@ -4,15 +4,19 @@ import ctypes
 import mmap
 import os
 import weakref
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+
+MAPPED_FROM_BYTES = 256 << 10
+"""Smaller files are read, since a process may have only some 65,000 maps."""
 
 # Before Python 3.13, its own mmap keeps a duplicate of the file's descriptor.
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64
 _libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+_libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 
@@ -28,7 +32,41 @@ def map_file(file: IO[bytes]) -> memoryview:
 
 
 def is_mapped(array: np.ndarray) -> bool:
+    """Whether it lies in what `map_file` gave."""
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    return isinstance(owner, ctypes.Array | mmap.mmap)
+    return isinstance(owner, ctypes.Array)
+
+
+class MappedRows:
+    """A matrix that stays in its file. Indexing copies rows out, and hands their pages back.
+
+    So a process that reads a whole cohort, again and again, never holds it. `mapped` must never
+    have been written to, since that would be undone. `places` picks the matrix's rows from it.
+    """
+
+    ndim = 2
+
+    def __init__(self, mapped: np.ndarray, places: np.ndarray | None = None) -> None:
+        assert is_mapped(mapped)
+        self._mapped, self._places, self.dtype = mapped, places, mapped.dtype
+        self.shape = len(mapped if places is None else places), mapped.shape[1]
+        self.size = self.shape[0] * self.shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        chosen = self._mapped[rows if self._places is None else self._places[rows]]
+        copied = np.require(chosen, requirements=["C", "OWNDATA"])
+        start, end = np.lib.array_utils.byte_bounds(self._mapped)
+        start -= start % mmap.PAGESIZE
+        _libc.madvise(start, end - start, mmap.MADV_DONTNEED)
+        return copied
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __reduce__(self) -> tuple[Any, tuple[np.ndarray]]:
+        return np.asarray, (self[:],)

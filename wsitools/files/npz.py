@@ -14,13 +14,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from wsitools.errors import WsitoolsError
-from wsitools.files.mapping import map_file
+from wsitools.files.mapping import MAPPED_FROM_BYTES, map_file
 
 ZIP_MAGIC = b"PK\x03\x04"
 MAX_INFLATED_BYTES = 8 << 30
 MAX_INFLATION = 100
 _ALWAYS_INFLATED_BYTES = 256 << 20
-_MAPPED_FROM_BYTES = 256 << 10  # A process may have only some 65,000 maps.
 _LOCAL_HEADER_BYTES = 30
 _ZIP64_FIELD_BYTES = 20
 _ALIGNMENT = 64
@@ -130,7 +129,7 @@ def read_npz(source: Path | bytes) -> Archive:
     if isinstance(source, bytes):
         return Archive(bytearray(source))
     with source.open("rb") as stream:
-        if source.stat().st_size < _MAPPED_FROM_BYTES:
+        if source.stat().st_size < MAPPED_FROM_BYTES:
             return Archive(bytearray(stream.read()))
         return Archive(map_file(stream), stream)
 

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from wsitools.errors import WsitoolsError
 from wsitools.files.atomic import atomic_write
+from wsitools.files.mapping import MappedRows, is_mapped
 from wsitools.files.names import slide_name
 from wsitools.files.npz import read_npz, write_npz
 
@@ -54,6 +55,9 @@ _SHAPES = {
     "cluster": (1, "iu", "N whole numbers"),
     "score": (1, "f", "N numbers"),
 }
+_BLOCK_ROWS = 1024
+_HALF_EXPONENT = 0x7C00
+"""These bits of a float16 are all set in NaN and infinity."""
 
 Recipe = dict[str, dict[str, Any]]
 """Each stage's options that shape its result."""
@@ -80,14 +84,16 @@ class TileTable:
     """One slide's tiles. `table["coords"]`, `table["features"]` and so on have a row a tile."""
 
     name: str
-    arrays: Mapping[str, np.ndarray]
+    arrays: Mapping[str, Any]
     """Unchecked, and perhaps not yet read: index the table itself."""
     slide: SlideRecord | None = None
     """None where another program wrote the table."""
     recipe: Recipe = field(default_factory=dict)
     details: Recipe = field(default_factory=dict)
     """What a stage notes beside its recipe, such as where its weights lay."""
-    _checked: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    _checked: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    # Before Python 3.12, `cached_property` would let only one thread hash at a time.
+    _digest: list[str] = field(default_factory=list, init=False, repr=False)
 
     def __str__(self) -> str:
         return self.name
@@ -99,12 +105,16 @@ class TileTable:
         return column in self.arrays
 
     def __len__(self) -> int:
-        return len(self[self._first_column])
+        return len(self.stored(self._first_column))
 
     def __bool__(self) -> bool:
         return True
 
     def __getitem__(self, column: str) -> np.ndarray:
+        return np.asarray(self.stored(column))
+
+    def stored(self, column: str) -> np.ndarray | MappedRows:
+        """The column, checked, and perhaps still in its file: for its shape, or a few rows."""
         if column not in self._checked:
             if column not in self:
                 raise WsitoolsError(f"has no '{column}' array; it holds {_listed(self.arrays)}")
@@ -133,18 +143,19 @@ class TileTable:
             return None
         return self.recipe["tile"]["size"] * self.recipe["tile"]["mpp"] / self.slide.mpp
 
-    @cached_property
+    @property
     def identity(self) -> str:
         """The slide's identity or, for another program's table, a hash of its contents."""
         if self.slide:
             return self.slide.identity
-        digest = hashlib.sha256()
-        for column in (
-            ["features"] if "features" in self else ["coords", "tissue", "tissue_classes"]
-        ):
-            if column in self and self[column].size:
-                digest.update(np.ascontiguousarray(self[column]).data)
-        return digest.hexdigest()[:32]
+        if not self._digest:
+            digest = hashlib.sha256()
+            columns = ["features"] if "features" in self else ["coords", "tissue", "tissue_classes"]
+            for column in filter(self.__contains__, columns):
+                for block in _blocks(self.stored(column)):
+                    digest.update(np.ascontiguousarray(block).data)
+            self._digest.append(digest.hexdigest()[:32])
+        return self._digest[0]
 
     def needs(self, stage: str) -> tuple[str, ...]:
         return tuple(self.details.get(stage, {}).get("needs", STAGES[stage].needs))
@@ -181,6 +192,16 @@ class TileTable:
             details=updated(self.details, details),
         )
 
+    def with_features_in(self, rows: MappedRows) -> "TileTable":
+        """The same table, once its features have been checked and are to be found in `rows`."""
+        arrays = self.arrays
+        if not is_mapped(self["features"]):  # Copies, since a view would keep their buffer alive.
+            arrays = {name: np.array(self[name]) for name in arrays if name != "features"}
+        moved = replace(self, arrays=ChainMap({"features": rows}, arrays))  # type: ignore[arg-type]
+        moved._checked["features"] = rows
+        moved._digest.extend(self._digest)
+        return moved
+
     def _check(self, column: str, array: np.ndarray) -> np.ndarray:
         if column not in _SHAPES:
             return array
@@ -206,7 +227,7 @@ class TileTable:
                 f"'{column}' has {len(array)} rows and '{self._first_column}' has {len(self)}; "
                 "a table has one row a tile"
             )
-        if column in ("coords", "features") and not _finite(array):
+        if column in ("coords", "features") and not all(map(_finite, _blocks(array))):
             raise WsitoolsError(f"'{column}' holds NaN or infinity; make the table again")
         if column == "tissue" and array.size:
             classes = len(self["tissue_classes"])
@@ -215,8 +236,14 @@ class TileTable:
         return array
 
 
-def _finite(array: np.ndarray) -> bool:
-    return all(np.isfinite(array[row : row + 1024]).all() for row in range(0, len(array), 1024))
+def _blocks(array: np.ndarray | MappedRows) -> Iterator[np.ndarray]:
+    return (array[row : row + _BLOCK_ROWS] for row in range(0, len(array), _BLOCK_ROWS))
+
+
+def _finite(block: np.ndarray) -> bool:
+    if block.dtype == np.float16:  # NumPy would take five times as long.
+        return bool((block.view(np.uint16) & _HALF_EXPONENT).max() < _HALF_EXPONENT)
+    return bool(np.isfinite(block).all())
 
 
 def _listed(arrays: Mapping[str, np.ndarray]) -> str:

@@ -51,15 +51,20 @@ def holds_clusters(tables: Sequence[TileTable], k: int, algorithm: str | None) -
 
 
 def phenotypes(
-    tables: Sequence[TileTable], k: int, algorithm: str | None, seed: int
+    tables: Sequence[TileTable],
+    k: int,
+    algorithm: str | None,
+    seed: int,
+    features: np.ndarray | None = None,
 ) -> list[np.ndarray]:
     """Each table's cluster numbers: its column where that is valid, else worked out here.
 
-    With no `algorithm`, a column made by either will do.
+    With no `algorithm`, a column made by either will do. Give the `features` of all the tables, in
+    order, if they are at hand.
     """
     if holds_clusters(tables, k, algorithm):
         return [table["cluster"] for table in tables]
-    return _labels(tables, k, algorithm or "kmeans", seed)
+    return _labels(tables, k, algorithm or "kmeans", seed, features)
 
 
 def add_clusters(tables: Sequence[TileTable], k: int, algorithm: str, seed: int) -> list[TileTable]:
@@ -85,25 +90,32 @@ def with_clusters(
     return add_clusters(tables, **recipe)
 
 
-def _labels(tables: Sequence[TileTable], k: int, algorithm: str, seed: int) -> list[np.ndarray]:
+def _labels(
+    tables: Sequence[TileTable],
+    k: int,
+    algorithm: str,
+    seed: int,
+    features: np.ndarray | None = None,
+) -> list[np.ndarray]:
     labels = [np.empty(0, np.int64)] * len(tables)
     order = sorted((i for i, t in enumerate(tables) if len(t)), key=lambda i: tables[i].identity)
     if not order:
         return labels
-    bags = [tables[i]["features"] for i in order]
     first = tables[order[0]]
     for table in (tables[i] for i in order[1:]):
         mismatch = difference(table.recipe, first.recipe, ("tile", "embed"))
-        if mismatch or table["features"].shape[1] != bags[0].shape[1]:
+        if mismatch or table.stored("features").shape[1] != first.stored("features").shape[1]:
             raise WsitoolsError(
                 f"{table.name} and {first.name} are of one patient, and were made differently "
                 f"({mismatch or 'their features differ in number'}); embed them alike"
             )
-    features = bags[0] if len(bags) == 1 else np.concatenate(bags)
+    if features is None or order != sorted(order):
+        bags = [tables[i]["features"] for i in order]
+        features = bags[0] if len(bags) == 1 else np.concatenate(bags)
     rng = generator(seed, "cluster")
     spectral = algorithm == "spectral" and len(features) > k + 1
-    joined = _spectral(features, k, rng) if spectral else kmeans(features, k, rng)[0]
-    parts = np.split(joined, np.cumsum([len(bag) for bag in bags])[:-1])
+    joined = _spectral(features, k, rng) if spectral else kmeans(features, k, rng)
+    parts = np.split(joined, np.cumsum([len(tables[i]) for i in order])[:-1])
     for index, part in zip(order, parts, strict=True):
         labels[index] = part
     return labels

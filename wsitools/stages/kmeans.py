@@ -9,19 +9,25 @@ _SEARCH_STEPS = 50
 _POLISH_STEPS = 2
 
 
-def kmeans(points: np.ndarray, k: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Labels from 0, the largest cluster first, and the centres; fewer than k if points are few."""
+def kmeans(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Labels from 0, the largest cluster first; fewer than k if points are few."""
     points = np.asarray(points, np.float32)
     if not len(points):
-        return np.empty(0, np.int64), points
+        return np.empty(0, np.int64)
     mean = points.mean(axis=0)
     reduced = _principal_part(points, mean, rng)
     searches = (_lloyd(reduced, _spread_seeds(reduced, k, rng)) for _ in range(_STARTS))
     labels, _ = min(searches, key=lambda search: search[1])
     for _ in range(_POLISH_STEPS):
         labels = nearest(points, _centres(points, labels))
-    labels = largest_first(labels)
-    return labels, _centres(points, labels)
+    return largest_first(labels)
+
+
+def cluster_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A row for each number up to the highest label; zeros for one that no point has."""
+    means = np.zeros((labels.max() + 1, points.shape[1]), points.dtype)
+    means[np.bincount(labels) > 0] = _centres(points, labels)
+    return means
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

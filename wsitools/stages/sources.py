@@ -56,14 +56,17 @@ def is_table(path: Path) -> bool:
         return stream.read(len(ZIP_MAGIC)) == ZIP_MAGIC
 
 
-def load(source: Source) -> TileTable | Path:
-    """The table that `source` is or holds, or else the path of a slide."""
+def load(source: Source, in_place: bool = False) -> TileTable | Path:
+    """The table that `source` is or holds, or else the path of a slide.
+
+    `in_place` is for a table that no user will get: its features may be `MappedRows`.
+    """
     if isinstance(source, TileTable) or (isinstance(source, Path) and not is_table(source)):
         return source
     if isinstance(source, Path) and source.suffix.lower() in FEATURE_FILE_SUFFIXES:
         from wsitools.files.feature_files import read_feature_file
 
-        return read_feature_file(source)
+        return read_feature_file(source, in_place)
     return read_table(source)
 
 

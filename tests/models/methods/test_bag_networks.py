@@ -10,15 +10,13 @@ from scipy.stats import spearmanr
 from tests.support.bag_cohorts import RISKY_TILES, as_cohort, planted
 from tests.support.held_out import held_out_c_index
 from tests.support.per_patient import PLAIN
-from wsitools.cohort import cohort as spill
 from wsitools.errors import WsitoolsError
-from wsitools.files.mapping import is_mapped
-from wsitools.files.tables import TileTable
 from wsitools.models.fitting import fit
-from wsitools.models.methods import METHODS, NETWORK_ALONE, training
+from wsitools.models.methods import METHODS, NETWORK_ALONE, bag_learner, sampling, training
 from wsitools.models.methods import bags as bags_module
 from wsitools.models.methods.bags import fit_scaling
 from wsitools.models.methods.learner import percentile_ranks
+from wsitools.models.methods.sampling import Sampling, TrainingBags
 from wsitools.models.selection import choose_method
 from wsitools.stages.settings import Settings
 from wsitools.survival.metrics import concordance
@@ -83,10 +81,11 @@ def test_a_packed_batch_gives_the_risks_and_gradients_of_a_pass_for_each_patient
     expected = torch.cat([plain(patient) for patient in inputs])
     np.testing.assert_allclose(learner.apply(arrays, rows), expected.detach(), atol=1e-5)
 
-    resident = learner.bags(rows, arrays)
-    resident.keep_if_they_fit()
+    whole, rng = learner.bags(rows, arrays), np.random.default_rng(0)
+    resident = TrainingBags(whole, [None] * 9, Sampling(0), torch.float32, rng)
+    batch = resident.pack(rows, resident.choose())
     weights = torch.linspace(-1, 1, 9)
-    (ours,) = torch.autograd.grad(network(resident.pack(rows)) @ weights, network.first.weight)
+    (ours,) = torch.autograd.grad(network(batch) @ weights, network.first.weight)
     (theirs,) = torch.autograd.grad(expected @ weights, next(plain.parameters()))
     np.testing.assert_allclose(ours, theirs[:, :, 0], atol=1e-5)
 
@@ -124,26 +123,20 @@ def test_neighbours_are_the_tiles_nearest_to_a_percentile(size, percentile, neig
     assert len(set(ranks)) == min(size, neighbours) == ranks[-1] - ranks[0] + 1
 
 
+@pytest.mark.parametrize("step_tiles", [0, 20])
 @pytest.mark.parametrize("method", NETWORKS)
-def test_bags_left_on_disk_train_the_same_model(method, monkeypatch):
+def test_bags_left_on_disk_train_the_same_model(method, step_tiles, monkeypatch):
     bags, outcomes, _ = planted(20, tiles=30, width=8)
-    learner, rows = learner_of(method, as_cohort(bags, settings=EXACT), epochs=3), np.arange(20)
+    cohort, rows = as_cohort(bags, settings=EXACT), np.arange(20)
+    learner = learner_of(method, cohort, epochs=3, step_tiles=step_tiles)
     monkeypatch.setitem(bags_module.BATCH_VALUES, "cpu", 800)
     in_memory = learner.apply(trained(learner, outcomes), rows)
-    monkeypatch.setattr(bags_module, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(sampling, "RESIDENT_BYTES", 3000)
+    monkeypatch.setattr(bag_learner, "_KEPT_VALUES", 0)
     np.testing.assert_allclose(
         learner.apply(trained(learner, outcomes), rows), in_memory, atol=1e-3
     )
     assert in_memory.std() > 0
-
-
-def test_features_past_the_limit_move_to_disk(monkeypatch):
-    monkeypatch.setattr(spill, "RESIDENT_BYTES", 100)
-    keeper, features = spill.Spill(), np.arange(20, dtype=np.float32).reshape(5, 4)
-    first, second = (keeper.held(TileTable(name, {"features": features})) for name in "ab")
-    assert first["features"] is features and is_mapped(second["features"])
-    np.testing.assert_array_equal(second["features"], features)
-    assert keeper.held(second) is second
 
 
 @pytest.mark.parametrize("method", ["deepattnmisl", "deepdismisl"])

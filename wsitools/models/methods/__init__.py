@@ -91,9 +91,18 @@ _BAGS = (
         default=True,
         flags=("--linear-path/--no-linear-path",),
     ),
+    Option(
+        "step_tiles",
+        int,
+        "Tiles of a patient that a training step reads; 0 is all. Risks always come from all.",
+        "N",
+        default_text="8 a cluster; 1024 for abmil, meanpool and --cluster-pool max; all for"
+        " deepdismisl, mesonet and maxpool",
+        low=0,
+    ),
     Option("ensemble", int, "Average N times as many networks.", "N", 1, low=1, high=100),
 )
-NETWORK_ALONE = {"cross_fit": False, "linear_path": False}
+NETWORK_ALONE = {"cross_fit": False, "linear_path": False, "step_tiles": 0}
 """As in the papers, and in the models of version 0.1.0."""
 
 _CLUSTERS = replace(

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wsitools import progress
-from wsitools.cohort.cohort import Cohort
+from wsitools.cohort.cohort import Cohort, Patient
 from wsitools.models.methods.bag_learner import BagLearner, BagNetwork, TileLinear
 from wsitools.models.methods.bags import Batch
+from wsitools.models.methods.sampling import Sampling
 from wsitools.options import Options
 from wsitools.stages.cluster import phenotypes
 
@@ -152,16 +152,17 @@ class DeepAttnMisl(BagLearner):
         if vars(options).get("pool") in ATTENDING:
             self.score_kind = "attention"
 
-    def cluster(self) -> list[np.ndarray]:
-        options, clusters = self.options, []
-        with progress.task("clustering", len(self.cohort)) as advance:
-            for patient in self.cohort.patients:
-                parts = phenotypes(
-                    patient.tables, options.clusters, options.algorithm, options.seed
-                )
-                clusters.append(np.concatenate(parts))
-                advance()
-        return clusters
+    def usual_sampling(self) -> Sampling:
+        if self.options.cluster_pool == "max":
+            return super().usual_sampling()
+        return Sampling(8 * self.options.clusters, samples=4)
+
+    def cluster(self, patient: Patient, features: np.ndarray) -> np.ndarray:
+        options = self.options
+        parts = phenotypes(
+            patient.tables, options.clusters, options.algorithm, options.seed, features
+        )
+        return np.concatenate(parts).astype(np.int16)
 
     def build(self) -> BagNetwork:
         return ClusterAttentionNetwork(self.width, self.options)

@@ -2,7 +2,8 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count, takewhile
 
@@ -12,10 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from wsitools.cohort.cohort import Cohort
-from wsitools.models.methods.bags import Bags, Batch, fit_scaling
+from wsitools.cohort.cohort import THREADED_FROM_VALUES, Cohort, Patient
+from wsitools.models.methods.bags import Bags, Batch, fit_scaling, widened
 from wsitools.models.methods.ensemble import ensemble_risks, fit_ensemble, training_parts
 from wsitools.models.methods.learner import Arrays, Fit, Learner, nested, part
+from wsitools.models.methods.sampling import Sampling, TrainingBags
 from wsitools.models.methods.training import (
     batches,
     restore,
@@ -25,10 +27,14 @@ from wsitools.models.methods.training import (
     weights_of,
 )
 from wsitools.options import Options
+from wsitools.stages.kmeans import cluster_means
 from wsitools.survival.outcomes import Outcomes
+from wsitools.vision.devices import use_threads
 
-THREADED_FROM_VALUES = 1 << 17
-"""Feature values in the average bag. Threads only slow the arithmetic of smaller ones."""
+_JOINT_OUTPUTS = 1024
+"""Networks share one product for their first layers, up to this many outputs a tile."""
+_KEPT_VALUES = 1 << 26
+"""Feature values that a step may hold for its backward pass, beside those that stay in memory."""
 
 
 class TileLinear(nn.Linear):
@@ -41,6 +47,8 @@ class TileLinear(nn.Linear):
 class BagNetwork(nn.Module):
     """`forward` takes a `Batch`, and gives a risk for each of its patients."""
 
+    first: TileLinear | None
+    """The layer that takes the features."""
     keeps_every_tile = True
     """Whether the backward pass needs all the tiles' features."""
 
@@ -54,12 +62,28 @@ class BagLearner(Learner):
 
     def __init__(self, cohort: Cohort, options: Options) -> None:
         super().__init__(cohort, options)
-        self.width = cohort.patients[0].tables[0]["features"].shape[1]
+        self.width = cohort.patients[0].width
+        self.sampling = self.usual_sampling()
+        if options.step_tiles is not None:
+            self.sampling = self.sampling._replace(tiles=options.step_tiles)
+        clusters, self.centres = zip(*cohort.survey(self._surveyed), strict=True)
+        self.clusters = None if clusters[0] is None else clusters
         values = self.width * sum(patient.tiles for patient in cohort.patients) / len(cohort)
         self.device = training_device(cohort.settings, threaded=values >= THREADED_FROM_VALUES)
-        self.clusters = self.cluster()
 
-    def cluster(self) -> list[np.ndarray] | None:
+    def _surveyed(self, patient: Patient) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """From one reading: the clusters and, if training will sample the bag, their means."""
+        use_threads(1)
+        features = widened(patient.features()).numpy()
+        means, clusters = patient.moments(features)[:1], self.cluster(patient, features)
+        if not 0 < self.sampling.tiles < len(features):
+            return clusters, None
+        return clusters, means if clusters is None else cluster_means(features, clusters)
+
+    def usual_sampling(self) -> Sampling:
+        return Sampling(1024)
+
+    def cluster(self, patient: Patient, features: np.ndarray) -> np.ndarray | None:
         return None
 
     @abstractmethod
@@ -86,8 +110,9 @@ class BagLearner(Learner):
         rng: np.random.Generator,
     ) -> dict[str, np.ndarray]:
         """The weights of a network for each of `parts`, which are positions among `rows`."""
-        bags = self.bags(rows, scaling, training_dtype(self.cohort.settings, self.device))
-        bags.keep_if_they_fit()
+        dtype = training_dtype(self.cohort.settings, self.device)
+        centres = [self.centres[row] for row in rows]
+        bags = TrainingBags(self.bags(rows, scaling), centres, self.sampling, dtype, rng)
         arrays: dict[str, np.ndarray] = {}
         for member, own in enumerate(parts):
             steps = len(batches(own, self.options.batch_size))
@@ -108,14 +133,15 @@ class BagLearner(Learner):
     def _member_risks(self, arrays: Arrays, rows: np.ndarray) -> Tensor:
         """Networks × patients."""
         members, bags = self.members(arrays), self.bags(rows, arrays)
-        risks = [
-            torch.stack([network(batch) for network in members])
-            for batch in map(bags.pack, bags.split(np.arange(len(rows))))
-        ]
-        return torch.cat(risks, dim=1).cpu()
+        runs, risks, first = bags.split(np.arange(len(rows))), [], members[0].first
+        together = max(1, _JOINT_OUTPUTS // first.out_features) if first else len(members)
+        for start in range(0, len(members), together):
+            score = _jointly(members[start : start + together], bags)
+            risks.append(torch.cat([score(run) for run in runs], dim=1))
+        return torch.cat(risks).cpu()
 
     def _mean_features(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([self.cohort.patients[row].moments[0] for row in rows])
+        return np.stack([self.cohort.patients[row].moments()[0] for row in rows])
 
     @torch.no_grad()
     def score_tiles(self, arrays: Arrays, row: int) -> np.ndarray:
@@ -126,27 +152,49 @@ class BagLearner(Learner):
     def profile(self) -> np.ndarray:
         return self.cohort.mean_features()
 
-    def bags(self, rows: np.ndarray, scaling: Arrays, dtype: torch.dtype = torch.float32) -> Bags:
+    def bags(self, rows: np.ndarray, scaling: Arrays) -> Bags:
         clusters = [self.clusters[row] for row in rows] if self.clusters else None
-        return Bags(
-            [self.cohort.patients[row] for row in rows], clusters, scaling, self.device, dtype
-        )
+        return Bags([self.cohort.patients[row] for row in rows], clusters, scaling, self.device)
 
     def members(self, arrays: Arrays) -> list[BagNetwork]:
         stored = takewhile(bool, (part(str(member), arrays) for member in count()))
         return [restore(self.build(), weights).to(self.device) for weights in stored]
 
 
-def _risks(bags: Bags, trained_on: np.ndarray, network: BagNetwork, items: np.ndarray) -> Tensor:
-    def run(rows: np.ndarray, _: Tensor | None = None) -> Tensor:
-        return network(bags.pack(rows))
+def _jointly(networks: Sequence[BagNetwork], bags: Bags) -> Callable[[np.ndarray], Tensor]:
+    """From rows to each network's risks, in one reading. The networks lose their first layers."""
+    firsts = [network.first for network in networks if network.first]
+    if not firsts:
+        return lambda rows: _each_on(networks, [bags.pack(rows)] * len(networks))
+    weight, bias = torch.cat([f.weight for f in firsts]), torch.cat([f.bias for f in firsts])
+    for network in networks:
+        network.first = nn.Identity()  # type: ignore[assignment]
 
-    rows = trained_on[items]
-    runs = bags.split(rows)
+    def score(rows: np.ndarray) -> Tensor:
+        batch = bags.pack(rows, partial(functional.linear, weight=weight, bias=bias))
+        parts = batch.features.chunk(len(networks), dim=1)
+        return _each_on(networks, [replace(batch, features=part.contiguous()) for part in parts])
+
+    return score
+
+
+def _each_on(networks: Sequence[BagNetwork], batches: Sequence[Batch]) -> Tensor:
+    return torch.stack([network(batch) for network, batch in zip(networks, batches, strict=True)])
+
+
+def _risks(
+    bags: TrainingBags, trained_on: np.ndarray, network: BagNetwork, items: np.ndarray
+) -> Tensor:
+    def run(rows: np.ndarray, _: Tensor | None = None) -> Tensor:
+        return network(bags.pack(rows, chosen))
+
+    rows, chosen = trained_on[items], bags.choose()
+    runs = bags.whole.split(rows, bags.sizes)
     if len(runs) == 1:
         return run(rows)
-    if bags.resident or not network.keeps_every_tile:
+    are_few = bags.sizes[rows].sum() * len(bags.whole.mean) <= _KEPT_VALUES
+    if are_few or bags.all_fit or not network.keeps_every_tile:
         return torch.cat([run(rows) for rows in runs])
     # Bags this large are read again for the backward pass, so as not to hold a batch of them.
     # The tensor tells `checkpoint` which device's dropout to replay.
-    return torch.cat([checkpoint(run, rows, bags.mean, use_reentrant=False) for rows in runs])
+    return torch.cat([checkpoint(run, rows, bags.whole.mean, use_reentrant=False) for rows in runs])

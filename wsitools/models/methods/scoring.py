@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from wsitools.models.methods.bag_learner import BagLearner, BagNetwork, TileLinear
 from wsitools.models.methods.bags import Batch
 from wsitools.models.methods.learner import percentile_ranks
+from wsitools.models.methods.sampling import Sampling
 from wsitools.options import Options
 
 Ranks = Callable[[np.ndarray], np.ndarray]
@@ -32,6 +33,8 @@ class PercentileAttention(nn.Module):
 
 class ScoringNetwork(BagNetwork):
     """Scores the tiles, sums up each patient's scores, and turns the summary into a risk."""
+
+    first: TileLinear
 
     def __init__(self, width: int, inputs: int) -> None:
         super().__init__()
@@ -114,6 +117,9 @@ class ScoringLearner(BagLearner):
 
 
 class DeepDisMisl(ScoringLearner):
+    def usual_sampling(self) -> Sampling:
+        return Sampling(0)  # No sample has the bag's highest and lowest scores.
+
     def build(self) -> BagNetwork:
         return RankingNetwork(self.width, self.ranks, self.options)
 

@@ -1,11 +1,12 @@
 """The one training loop: Adam on the Cox loss, for any network that gives risks."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from wsitools import progress
 from wsitools.errors import WsitoolsError
@@ -62,12 +63,7 @@ def train(
     ):
         torch.manual_seed(int(rng.integers(2**63)))
         network = build().to(device)
-        optimiser = torch.optim.Adam(
-            network.parameters(),
-            options.learning_rate,
-            weight_decay=options.weight_decay,
-            fused=True,
-        )
+        step = _adam(network, options)
         best_loss, best_epoch, best_weights = np.inf, 0, None
         for epoch in range(options.epochs):
             network.train()
@@ -75,9 +71,7 @@ def train(
             for items in _epoch(learning, outcomes, options.batch_size, rng):
                 if outcomes.event[items].any():
                     losses.append(loss_of(risks(network, items), items))
-                    losses[-1].backward()
-                    optimiser.step()
-                    optimiser.zero_grad()
+                    step(losses[-1])
             loss = torch.stack(losses).detach().mean().item()
             if not np.isfinite(loss):
                 raise WsitoolsError("training diverged; lower --learning-rate")
@@ -92,6 +86,25 @@ def train(
                 elif epoch - best_epoch >= PATIENCE:
                     break
     return restore(network, best_weights) if best_weights else network.eval()
+
+
+def _adam(network: nn.Module, options: Options) -> Callable[[Tensor], None]:
+    """Takes a step down a loss. torch's class would load its compiler, which takes 1.4 s."""
+    weights: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
+    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
+    steps = [each.new_zeros(()) for each in weights]
+    constants: dict[str, Any] = {"lr": options.learning_rate, "weight_decay": options.weight_decay}
+    constants |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+
+    def step(loss: Tensor) -> None:
+        loss.backward()
+        gradients: Any = [each.grad for each in weights]
+        with torch.no_grad():
+            adam(weights, gradients, means, squares, [], steps, fused=True, **constants)
+        for each in weights:
+            each.grad = None
+
+    return step
 
 
 def batches(items: np.ndarray, size: int) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from wsitools.models.methods.learner import Arrays, Fit
 from wsitools.models.methods.pixels.groups import GroupLearner, draw_unseen, feature_names
 from wsitools.models.methods.pixels.sample import LEFT_OUT
-from wsitools.stages.kmeans import kmeans, nearest
+from wsitools.stages.kmeans import cluster_means, kmeans, nearest
 from wsitools.survival.metrics import concordance
 from wsitools.survival.outcomes import Outcomes
 
@@ -23,7 +23,8 @@ class Wsisa(GroupLearner):
     def fit(self, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator) -> Fit:
         tiles = np.flatnonzero(np.isin(self.sample.owners, rows))
         drawn = rng.permutation(tiles)[: _MOST_VALUES_CLUSTERED // self.sample.thumbnails.shape[1]]
-        centres = kmeans(self.sample.thumbnails[drawn], self.options.clusters, rng)[1]
+        thumbnails = np.asarray(self.sample.thumbnails[drawn], np.float32)
+        centres = cluster_means(thumbnails, kmeans(thumbnails, self.options.clusters, rng))
         groups, unseen = self.groups({"centres": centres}, rows), draw_unseen(outcomes, rng)
         trained = self.train_groups(groups, len(centres), rows, outcomes, unseen, rng)
 
