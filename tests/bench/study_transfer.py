@@ -30,7 +30,7 @@ REPORTING = ("LUSC", "BRCA", "LIHC", "SARC", "UCEC", "CESC", "MESO")
 the rest by number of deaths, are for tuning. This split was fixed before any experiment."""
 METHODS = ("meanfeature", "deepattnmisl")
 AUXILIARY = ("age", "stage")
-FOLDS, REPEATS, SHUFFLES, SEED = 5, 2, 6, 2027
+FOLDS, REPEATS, SHUFFLES, SEED = 5, 2, 4, 2027
 
 
 def read_cancer(tables, labels, cancer):
@@ -43,16 +43,20 @@ def read_cancer(tables, labels, cancer):
 
 
 def teachers(study):
-    """By variant, the prior's risks and the auxiliary columns."""
-    prior, features = study.cohort.prior_risks, study.cohort.mean_features()
-    direction = generator(SEED, len(prior)).normal(size=features.shape[1]) / features.std(axis=0)
+    """By variant, the prior's risks and directions, and the auxiliary columns."""
+    cohort, rng = study.cohort, generator(SEED, len(study.cohort))
+    features, directions = cohort.mean_features(), cohort.prior_directions
+    noise = features @ (rng.normal(size=features.shape[1]) / features.std(axis=0))
+    # The features in another order make directions that mean nothing.
+    order = rng.permutation(features.shape[1])
+    mixed = {name: each if name == "scale" else each[order] for name, each in directions.items()}
     return {
-        "alone": (None, {}),
-        "auxiliary": (None, study.auxiliary),
-        "prior": (prior, {}),
-        "both": (prior, study.auxiliary),
-        "useless prior": (features @ direction, {}),
-        "reversed prior": (-prior, {}),
+        "alone": (None, {}, {}),
+        "auxiliary": (None, {}, study.auxiliary),
+        "prior": (cohort.prior_risks, directions, {}),
+        "both": (cohort.prior_risks, directions, study.auxiliary),
+        "useless prior": (noise, mixed, {}),
+        "reversed prior": (-cohort.prior_risks, mixed, {}),
     }
 
 
@@ -65,8 +69,8 @@ def count_pairs(learner, heads, outcomes, folds, variants):
         if heads == ("",):
             learned = own_fit(learner, training, known, generator(SEED, fold))
             learner.fit = lambda *_, learned=learned: learned
-        for name, (prior, auxiliary) in variants.items():
-            learner.cohort = replace(learner.cohort, prior_risks=prior)
+        for name, (risks, directions, auxiliary) in variants.items():
+            learner.cohort = replace(learner.cohort, prior_risks=risks, prior_directions=directions)
             taught = {column: values[training] for column, values in auxiliary.items()}
             fitted = fit(learner, heads, training, known, generator(SEED, fold), False, taught)
             risks = fitted.risks(heads[0], fitted.outputs(learner, test))
@@ -86,11 +90,11 @@ def c_indices(study):
                 counted = count_pairs(learner, chosen.heads, outcomes, folds, variants)
                 for name, own in counted.items():
                     pairs[design, chosen.name, name] += own
-        for shuffle in range(SHUFFLES if chosen.name == METHODS[0] else 0):
+        for shuffle in range(SHUFFLES):
             order = generator(SEED, "shuffle", shuffle).permutation(len(names))
             mixed = {column: values[order] for column, values in study.auxiliary.items()}
             folds = assign_folds(names, outcomes.event[order], FOLDS, SEED)
-            both = {"both": (study.cohort.prior_risks, mixed)}
+            both = {"both": (*variants["both"][:2], mixed)}
             counted = count_pairs(learner, chosen.heads, outcomes[order], folds, both)
             pairs["shuffled", chosen.name, "both"] += counted["both"]
     return {key: concordant / comparable for key, (concordant, comparable) in pairs.items()}

@@ -13,7 +13,7 @@ from tests.support.bag_cohorts import write_bags
 from tests.support.in_process import commands
 from wsitools.errors import WsitoolsError
 from wsitools.files.tables import TileTable
-from wsitools.models import guidance
+from wsitools.models import auxiliary as regression
 from wsitools.survival.cox import fit_cox
 from wsitools.survival.metrics import concordance
 from wsitools.survival.outcomes import Outcomes
@@ -86,10 +86,12 @@ def test_a_useless_or_harmful_prior_costs_little(effect):
 
 
 def test_the_auxiliary_risks_of_training_patients_are_left_out_ones(monkeypatch):
-    monkeypatch.setattr(guidance, "_PENALTIES", np.array([0.01, 0.01]))
+    monkeypatch.setattr(regression, "_PENALTIES", np.array([0.01, 0.01]))
     x, grade = FEATURES.iloc[:, :WIDTH].to_numpy(), LABELS[["grade"]].to_numpy()
     outcomes = Outcomes(LABELS["time"], LABELS["event"])
-    _, left_out = guidance.fit_auxiliary(x, {"grade": grade[:, 0]}, outcomes)
+    _, left_out = regression.fit_auxiliary(
+        x - x.mean(axis=0), None, {"grade": grade[:, 0]}, outcomes
+    )
     x, grade = ((each - each.mean(axis=0)) / each.std(axis=0) for each in (x, grade))
     target = grade @ fit_cox(grade, outcomes, 5.0).coefficients
     expected = cross_val_predict(Ridge(0.01 * x.size), x, target, cv=LeaveOneOut())
@@ -120,11 +122,11 @@ def test_outcomes_shuffled_with_their_auxiliary_columns_give_chance(prior):
 def test_permutations_keep_each_outcome_with_its_auxiliary_columns(monkeypatch):
     pairs = set()
 
-    def spy(features, auxiliary, outcomes):
+    def spy(centred, to_columns, auxiliary, outcomes):
         pairs.update(zip(auxiliary["grade"], outcomes.time, strict=True))
-        return guidance.fit_auxiliary(features, auxiliary, outcomes)
+        return regression.fit_auxiliary(centred, to_columns, auxiliary, outcomes)
 
-    monkeypatch.setattr("wsitools.models.fitting.fit_auxiliary", spy)
+    monkeypatch.setattr("wsitools.models.guidance.fit_auxiliary", spy)
     wsitools.crossval(FEATURES, labels=LABELS, auxiliary="grade", folds=2, permutations=2, jobs=1)
     assert len(pairs) == len(LABELS)
 

@@ -89,6 +89,8 @@ class Cohort:
     """A process that is running already, for reading pixels."""
     prior_risks: np.ndarray | None = None
     """What a model of other patients gives each of these."""
+    prior_directions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Those that mattered in the strata of that model, if it had any."""
 
     def __len__(self) -> int:
         return len(self.patients)

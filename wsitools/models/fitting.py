@@ -9,12 +9,12 @@ import numpy as np
 
 from wsitools.cohort.covariates import Covariates
 from wsitools.errors import WsitoolsError
+from wsitools.models.auxiliary import Auxiliary
 from wsitools.models.calibration import fit_calibration
 from wsitools.models.guidance import (
-    TEACHERS,
-    Auxiliary,
-    fit_auxiliary,
+    Regressions,
     fit_guidance,
+    fit_teachers,
     guided_risks,
     teachers_risks,
 )
@@ -48,8 +48,7 @@ class Fitted:
     """By head, the risk that parts the low group from the high."""
     calibrations: Mapping[str, Arrays] = field(default_factory=dict)
     """By head; empty with too few deaths."""
-    auxiliary: Arrays = field(default_factory=dict)
-    """The regression that the auxiliary columns taught."""
+    regressions: Regressions = field(default_factory=dict)
     guidance: Mapping[str, Arrays] = field(default_factory=dict)
     """By head, the weights of its risk and the teachers'; empty without teachers."""
 
@@ -62,13 +61,13 @@ class Fitted:
         """What `risks` takes: the method's features or risk, the covariates, and any teachers."""
         outputs = _joined(learner.apply(self.arrays, rows), self.covariates, learner, rows)
         if self.guidance:
-            return np.hstack([outputs, teachers_risks(self.auxiliary, learner, rows)])
+            return np.hstack([outputs, teachers_risks(self.regressions, learner, rows)])
         return outputs
 
     def risks(self, head: str, outputs: np.ndarray) -> np.ndarray:
         if not self.guidance:
             return self._own_risks(head, outputs)
-        own, teachers = np.hsplit(outputs, [-len(TEACHERS)])
+        own, teachers = np.hsplit(outputs, [1 - len(self.guidance[head]["weights"])])
         risks = np.column_stack([self._own_risks(head, own), teachers])
         return guided_risks(self.guidance[head], risks)
 
@@ -107,7 +106,7 @@ def fit(
             unseen = _out_of_fold(learner, fitted, outputs, rows, outcomes, rng)
     own = {head: fitted.risks(head, outputs) for head in heads}
     if is_guided:
-        fitted, own, unseen = _guided(fitted, own, unseen, learner, rows, outcomes, auxiliary)
+        fitted, own, unseen = _guided(fitted, own, unseen, learner, rows, outcomes, auxiliary or {})
     medians = {
         head: _median(unseen[head], own[head]) if unseen else float(np.median(own[head]))
         for head in heads
@@ -123,19 +122,18 @@ def _guided(
     learner: Learner,
     rows: np.ndarray,
     outcomes: Outcomes,
-    auxiliary: Auxiliary | None,
+    auxiliary: Auxiliary,
 ) -> tuple[Fitted, RisksByHead, RisksByHead]:
     """The fit, its training risks and its out-of-fold risks, each with the teachers added."""
-    regression: Arrays = {}
-    left_out = np.zeros(len(rows))
-    if auxiliary:
-        regression, left_out = fit_auxiliary(learner.profile()[rows], auxiliary, outcomes)
-    teachers = teachers_risks(regression, learner, rows)
+    regressions, left_out = fit_teachers(learner, rows, outcomes, auxiliary, bool(unseen))
+    teachers = teachers_risks(regressions, learner, rows)
     own = {head: np.column_stack([own[head], teachers]) for head in own}
-    unseen = {head: np.column_stack([unseen[head], teachers[:, 0], left_out]) for head in unseen}
-    guidance = {head: fit_guidance(own[head], unseen.get(head), outcomes) for head in own}
+    unseen = {head: np.column_stack([unseen[head], left_out]) for head in unseen}
+    guidance = {
+        head: fit_guidance(own[head], unseen.get(head), outcomes, learner.cohort) for head in own
+    }
     return (
-        replace(fitted, auxiliary=regression, guidance=guidance),
+        replace(fitted, regressions=regressions, guidance=guidance),
         {head: guided_risks(guidance[head], own[head]) for head in own},
         {head: guided_risks(guidance[head], unseen[head]) for head in unseen},
     )

@@ -66,7 +66,9 @@ class Model(ModelFile):
             part("method", self.arrays),
             covariates,
             {self.head: part("head", self.arrays)},
-            auxiliary=part("auxiliary", self.arrays),
+            regressions={
+                name: part(name, self.arrays) for name in TEACHERS[1:] if name in self.options
+            },
             guidance={self.head: guidance} if guidance else {},
         )
 
@@ -78,7 +80,7 @@ class Model(ModelFile):
 
     def as_prior(self) -> dict[str, np.ndarray]:
         """What another model must hold to give this one's risks."""
-        needed = ("method.", "head.", "auxiliary.", "guidance.", "prior.")
+        needed = ("method.", "head.", "guidance.", *(f"{name}." for name in TEACHERS))
         described = {n: v for n, v in self.meta().items() if n not in ("format", "kind")}
         arrays = {name: array for name, array in self.arrays.items() if name.startswith(needed)}
         return arrays | {"meta": np.array(json.dumps(described))}
@@ -168,9 +170,10 @@ class Model(ModelFile):
             ]
 
     def guiding(self, cohort: Cohort) -> Cohort:
-        """The cohort, with this model's risks as its prior's."""
+        """The cohort, with this model's risks and directions as its prior's."""
+        directions = part("directions", self.arrays)
         with closing(self._learner(cohort)) as learner:
-            return replace(cohort, prior_risks=self._risks(learner))
+            return replace(cohort, prior_risks=self._risks(learner), prior_directions=directions)
 
     def _learner(self, cohort: Cohort) -> Learner:
         guided = self.prior.guiding(cohort) if self.prior else cohort
@@ -212,7 +215,7 @@ class Model(ModelFile):
             return {}
         weights = (guidance["weights"] * guidance["units"]).round(3).tolist()
         facts: dict[str, object] = {"method_weight": weights[0]}
-        for name, weight in zip(TEACHERS, weights[1:], strict=True):
+        for name, weight in zip(TEACHERS, weights[1:], strict=False):
             if name in self.options:
                 facts |= {name: self.options[name], f"{name}_weight": weight}
         return facts
@@ -232,7 +235,7 @@ class Model(ModelFile):
             )
         names += covariates
         if guidance := fitted.guidance.get(self.head):
-            used = [name in self.options for name in TEACHERS]
+            used = [name in self.options for name in TEACHERS[: len(guidance["weights"]) - 1]]
             names += [f"{name} risk" for name in compress(TEACHERS, used)]
             weights = np.append(weights * guidance["weights"][0], guidance["weights"][1:][used])
         cuts = dict(enumerate(fitted.arrays.get("cuts", ())))

@@ -20,7 +20,7 @@ from wsitools.files.headers import column_key
 from wsitools.files.output import Output, refuse_overwriting
 from wsitools.files.sheets import examples, read_sheet
 from wsitools.files.tables import Recipe
-from wsitools.models.guidance import Auxiliary
+from wsitools.models.auxiliary import Auxiliary
 from wsitools.models.heads import DEFAULT_HEAD, HEADS
 from wsitools.models.methods import METHODS
 from wsitools.models.model import Model

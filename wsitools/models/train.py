@@ -23,6 +23,7 @@ from wsitools.errors import Failures, OnFailure, UsageError, WsitoolsError
 from wsitools.files.names import SLIDE_SUFFIXES
 from wsitools.files.output import OUTPUT, SKIP_BAD, Output, opened, output_path, refuse_terminal
 from wsitools.files.tables import FOREIGN_TILES, TileTable
+from wsitools.models.directions import fit_directions
 from wsitools.models.familiarity import fit_familiarity
 from wsitools.models.fitting import IGNORED_NETWORK, fit
 from wsitools.models.methods.learner import nested
@@ -97,6 +98,13 @@ def _is_slide_or_table(path: Path) -> bool:
     return False
 
 
+def _sites(study: Study) -> list[str]:
+    """Each patient's hospital; empty where neither the labels nor a barcode tell it."""
+    with suppress(WsitoolsError):
+        return study.labels.values("site", [patient.name for patient in study.cohort.patients])
+    return [""] * len(study.cohort)
+
+
 def train_model(study: Study) -> Model:
     cohort, outcomes, (chosen,) = study.cohort, study.outcomes, study.methods
     stages, options, (head,) = chosen.method.stages, chosen.options, chosen.heads
@@ -124,12 +132,18 @@ def train_model(study: Study) -> Model:
     if prior := study.prior:
         teachers["prior"] = f"{prior.method} on {prior.patients} patients"
         seen, names = seen | prior.seen, names | prior.seen_names
+        if cohort.prior_directions:
+            teachers["adapted"] = f"to the prior's strata of {prior.outcome['strata']}"
+    directions = {}
     if study.strata:
         outcome["strata"] = study.strata
+        if chosen.method.can_be_guided and len(outcomes.by_stratum()) > 1:
+            directions = fit_directions(profiles, outcomes, study.auxiliary, _sites(study))
     arrays = {
         **nested("method", fitted.arrays),
         **nested("head", fitted.heads[head]),
-        **nested("auxiliary", fitted.auxiliary),
+        **{n: a for name, own in fitted.regressions.items() for n, a in nested(name, own).items()},
+        **nested("directions", directions),
         **nested("guidance", fitted.guidance.get(head, {})),
         **nested("prior", prior.as_prior() if prior else {}),
         **nested("familiarity", fit_familiarity(profiles) if profiles.size else {}),
