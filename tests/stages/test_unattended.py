@@ -155,8 +155,18 @@ def test_the_batch_outlives_its_child(scans):
     child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[-1]
     os.kill(int(child), signal.SIGSEGV)
     paths, messages = process.communicate(b"scans/b.svs\nscans/c.svs\n", timeout=120)
-    assert (process.returncode, paths) == (1, b"t/c.npz\n")
-    assert b"b.svs: the process that read it crashed (segmentation fault)" in messages
+    assert (process.returncode, paths, messages) == (0, b"t/b.npz\nt/c.npz\n", b"")
+
+
+def test_each_piped_slide_is_finished_before_the_next_is_named(scans):
+    process = subprocess.Popen(
+        [PROGRAM, "tile", "-o", "t/"], stdin=subprocess.PIPE, bufsize=0, **PIPES
+    )
+    for name in "abc":
+        process.stdin.write(f"scans/{name}.svs\n".encode())
+        assert process.stdout.readline() == f"t/{name}.npz\n".encode()
+    process.terminate()  # With its input still open.
+    assert (process.wait(120), process.stderr.read()) == (128 + signal.SIGTERM, b"")
 
 
 def test_crons_bare_environment(scans):

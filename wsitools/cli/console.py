@@ -1,6 +1,7 @@
 """Standard error: one-line messages, and progress bars on a terminal."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,8 +23,15 @@ class _Messages(logging.Handler):
 program = "wsitools"
 
 
+def erase_bar() -> None:
+    """A worker process may be drawing one on the line where we are about to print."""
+    if sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb":
+        os.write(sys.stderr.fileno(), b"\r\x1b[K")
+
+
 def say(message: object, one_line: bool = True) -> None:
     text = " ".join(line.strip() for line in str(message).splitlines()) if one_line else message
+    erase_bar()
     print(f"{program}: {text}", file=sys.stderr, flush=True)
 
 

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from wsitools.cli import console
 from wsitools.errors import NoInput, UsageError, WsitoolsError
 from wsitools.files.names import SLIDE_SUFFIXES, TABLE_SUFFIXES
 from wsitools.files.npz import ZIP_MAGIC
+from wsitools.stages.batch import FromPipe
 from wsitools.stages.sources import Piped
 
 _MAX_PATH_BYTES = 4096
@@ -24,15 +26,16 @@ def read_inputs(arguments: Sequence[str] | None, sheets: bool = False) -> Iterab
     """Each input as it arrives; a list, if none is a pipe. `sheets` lets a pipe hold a CSV."""
     if arguments and not any(text == "-" or Path(text).is_fifo() for text in arguments):
         return list(map(Path, arguments))
-    return _arriving(arguments, sheets)
+    return FromPipe(_arriving(arguments, sheets))
 
 
 def _arriving(arguments: Sequence[str] | None, sheets: bool) -> Iterator[Path | Piped]:
-    if (not arguments or "-" in arguments) and sys.stdin.isatty():
+    stdin = sys.stdin  # Held here, or Python aborts at exit, closing it under a waiting thread.
+    if (not arguments or "-" in arguments) and stdin.isatty():
         raise _AtTerminal("no input: name some files, or pipe them in; see --help")
     for text in arguments or ["-"]:
         if text == "-":
-            yield from _piped(sys.stdin.buffer, sheets)
+            yield from _piped(stdin.buffer, sheets)
         elif Path(text).is_fifo():
             with Path(text).open("rb") as stream:
                 yield from _piped(stream, sheets)
@@ -65,5 +68,6 @@ def _names_a_file(line: bytes) -> bool:
 
 
 def print_path(path: Path) -> None:
+    console.erase_bar()
     sys.stdout.buffer.write(os.fsencode(path) + b"\n")
     sys.stdout.buffer.flush()

@@ -51,10 +51,11 @@ def _sample(path: Path, total: int) -> bytes:
         digest = hashlib.sha256(size.to_bytes(8))
         blocks = math.ceil(_BLOCKS * size / max(total, 1))
         part = math.ceil(size / max(blocks, 1))
-        leeway = max(0, part - _BLOCK_BYTES)
-        # Evenly spaced blocks could all fall in the same margin of an uncompressed image.
-        starts = [n * part + int(n * _GOLDEN_RATIO % 1 * leeway) for n in range(blocks)]
-        stretches = [(start, min(part, _BLOCK_BYTES)) for start in starts]
+        stretches = [(0, size)]
+        if (leeway := part - _BLOCK_BYTES) > 0:
+            # Evenly spaced blocks could all fall in the same margin of an uncompressed image.
+            starts = (n * part + int(n * _GOLDEN_RATIO % 1 * leeway) for n in range(blocks))
+            stretches = [(start, _BLOCK_BYTES) for start in starts]
         for start, length in (
             (0, _END_BYTES),
             *stretches,

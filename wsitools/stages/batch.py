@@ -1,10 +1,12 @@
 """Running one piece of work over many inputs, so that a bad input fails alone."""
 
 import re
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from queue import Empty, Queue
 from typing import Any
 
 from wsitools.errors import Busy, Failures, UsageError
@@ -17,6 +19,7 @@ from wsitools.stages.sources import Inputs, Piped, Source, distinct, is_one_inpu
 from wsitools.stages.workers import Reply, Work, Worker
 
 OnWritten = Callable[[Path], object] | None
+_POLL_SECONDS = 0.02
 
 
 def _check_shard(text: str) -> None:
@@ -42,6 +45,35 @@ BATCH_OPTIONS = under(
 )
 
 
+class FromPipe(chain[Any]):
+    """Inputs that another program names, each when it is ready."""
+
+
+def _without_waiting(arriving: Iterator[Source]) -> Iterator[Source | None]:
+    """Yields None every so often while the next has not arrived."""
+    arrived: Queue[Source | Exception] = Queue(1)
+
+    def fetch() -> None:
+        try:
+            while True:
+                arrived.put(next(arriving))
+        except Exception as end:
+            arrived.put(end)
+
+    threading.Thread(target=fetch, daemon=True).start()
+    while True:
+        try:
+            source = arrived.get(timeout=_POLL_SECONDS)
+        except Empty:
+            yield None
+            continue
+        if isinstance(source, StopIteration):
+            return
+        if isinstance(source, Exception):
+            raise source
+        yield source
+
+
 class BatchRunner:
     """Gives the results of the inputs that succeed, and puts the others in `failures`."""
 
@@ -49,6 +81,9 @@ class BatchRunner:
         self.inputs, self.failures = inputs, failures
         self.shard, self.scheduler = options.get("shard"), options.get("scheduler")
         self.regions: Path | None = options.get("regions")
+        # A caller's generator may fetch each slide, and delete it when asked for the next.
+        is_known_ahead = isinstance(inputs, FromPipe) or not isinstance(inputs, Iterator)
+        self._overlaps = is_known_ahead and options.get("jobs") != 1
 
     def results(
         self, work: Work, folder: Path | None = None, when_busy: Work | None = None
@@ -112,8 +147,14 @@ class BatchRunner:
         self, worker: Worker, work: Work, queue: Iterable[Source]
     ) -> Iterator[tuple[Source, Reply]]:
         if self.scheduler:
-            return on_cluster(self.scheduler, work, queue)
-        return ((source, worker.reply(work, source)) for source in queue)
+            yield from on_cluster(self.scheduler, work, queue)
+            return
+        # The first result comes alone, since it may settle the edition of the rest.
+        for source in (rest := iter(queue)):
+            yield source, (reply := worker.reply(work, source))
+            if self._overlaps and not reply.error:
+                piped = isinstance(self.inputs, FromPipe)
+                yield from worker.replies(work, _without_waiting(rest) if piped else rest)
 
     def _result(self, source: Source, reply: Reply) -> list[tuple[Source, Any]]:
         with self.failures.catching(source):

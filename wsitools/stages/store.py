@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,6 +16,7 @@ from wsitools.files.tables import STAGES, TileTable, read_table, write_table
 from wsitools.slides.identity import same_slide, slide_identity, slide_place
 from wsitools.slides.resolution import chosen_mpp
 from wsitools.stages.editions import as_for_folder, edition_table, joining
+from wsitools.stages.overlap import closed_on_exit, uninterrupted
 from wsitools.stages.pipeline import complete, conflicts, missing_stages, stale_stages
 from wsitools.stages.pixels import is_slide
 from wsitools.stages.recipes import contradiction, resolution_difference
@@ -45,9 +46,10 @@ def complete_into(
     if _Update(output, loaded, stages, settings).is_done:
         log.info("%s: already done", output)
         return
-    with ExitStack() as claims:
+    with closed_on_exit() as claims:
         for stage in sorted(stages):
-            claims.enter_context(claim(output, stage, wait))
+            with nullcontext() if wait else uninterrupted:
+                claims.enter_context(claim(output, stage, wait))
         # Looked at again, since whoever held the claim may have done the work.
         update = _Update(output, loaded, stages, settings)
         if update.is_done:
@@ -63,7 +65,7 @@ def save(table: TileTable, output: Path, stages: Collection[str], force: bool) -
 
     `stages` are those to be written; `force` lets them replace ones made with other options.
     """
-    with atomic_write(output) as stream:
+    with uninterrupted, atomic_write(output) as stream:
         held = _held(output, table.identity, _slide_path(table), force)
         write_table(stream, _merged(held, table, stages, force, output) if held else table)
 

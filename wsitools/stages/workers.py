@@ -1,6 +1,7 @@
-"""Where the work on one input runs: in a worker process, which may crash."""
+"""Where the work on an input runs: in a worker process, which may crash."""
 
 import atexit
+import ctypes
 import logging
 import multiprocessing
 import os
@@ -8,16 +9,21 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from logging.handlers import BufferingHandler
-from multiprocessing.connection import wait
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from wsitools import progress
 from wsitools.errors import STOPS_THE_RUN, WsitoolsError, explain
+from wsitools.stages import overlap
 
 log = logging.getLogger("wsitools")
 
@@ -28,6 +34,9 @@ may_fork = False
 """A fork spares the imports, but only the command line knows that no library has threads."""
 
 _GRACE_SECONDS = 10
+_INPUTS_AT_ONCE = 2
+"""While one is in the network, the one before it is written, and then the next is made ready."""
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3  # from malloc.h
 _one_at_a_time = threading.Lock()
 
 
@@ -50,9 +59,11 @@ class Reply(NamedTuple):
 
 def reply_to(work: Work, source: Any, directory: Path) -> Reply:
     with _one_at_a_time:  # A Dask worker may have threads, but each task uses all its cores.
-        kept = BufferingHandler(sys.maxsize)
-        log.handlers, log.propagate = [kept], False
-        log.setLevel(logging.DEBUG)
+        return _reply(work, source, directory)
+
+
+def _reply(work: Work, source: Any, directory: Path) -> Reply:
+    with overlap.kept_messages(log) as messages:
         try:
             os.chdir(directory)
             reply = Reply(work(source))
@@ -61,7 +72,7 @@ def reply_to(work: Work, source: Any, directory: Path) -> Reply:
         except Exception as error:
             foreseen = isinstance(error, WsitoolsError | OSError)
             reply = Reply(error=WsitoolsError(explain(error)), unforeseen=not foreseen)
-        return reply._replace(messages=tuple((r.levelno, r.getMessage()) for r in kept.buffer))
+    return reply._replace(messages=tuple(messages))
 
 
 def crashed(how: str) -> Reply:
@@ -69,43 +80,86 @@ def crashed(how: str) -> Reply:
     return Reply(error=WsitoolsError(cause), unforeseen=True)
 
 
+@dataclass
+class _Task:
+    source: Any
+    reply: Reply | None = None
+
+
 class Worker:
     """One process for all inputs, so that networks load once; a new one follows a crash."""
 
     def __init__(self) -> None:
-        self._executor: ProcessPoolExecutor | None = None
-        self._at_work = False
+        self._process: Any = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if executor := self._executor:
-            self._executor = None
-            if self._at_work:  # As after Ctrl-C.
-                self._process.terminate()
-                if not wait([self._process.sentinel], _GRACE_SECONDS):
-                    os.kill(self._pid, signal.SIGKILL)
-            executor.shutdown()
+        self._stop()
 
     def run(self, work: Work, source: Any) -> Any:
         return self.reply(work, source).result()
 
     def reply(self, work: Work, source: Any) -> Reply:
-        executor = self._executor or self._start()
-        self._at_work = True
-        try:
-            reply = executor.submit(_reply_or_exit, work, source, Path.cwd()).result()
-        except BrokenProcessPool:
-            executor.shutdown()
-            status, self._executor = self._process.exitcode or 0, None
-            return crashed(str(signal.strsignal(-status) if status < 0 else status).lower())
-        self._at_work = False
-        if reply.unforeseen:
-            self.__exit__()
-        return reply
+        self._send(None, work, source)
+        return self._receive()[1]
 
-    def _start(self) -> ProcessPoolExecutor:
+    def replies(self, work: Work, sources: Iterable[Any]) -> Iterator[tuple[Any, Reply]]:
+        """In order, with the work on each input overlapping that on the next.
+
+        None among `sources` stands for a wait for the next, in which replies still go out.
+        """
+        in_order: deque[_Task] = deque()
+        running: dict[int, _Task] = {}
+        numbers = count()
+
+        def answered() -> Iterator[tuple[Any, Reply]]:
+            while in_order and (reply := in_order[0].reply):
+                yield in_order.popleft().source, reply
+
+        for source in sources:
+            if source is not None:
+                in_order.append(_Task(source))
+                running[number := next(numbers)] = in_order[-1]
+                self._send(number, work, source)
+            if len(running) == _INPUTS_AT_ONCE or (running and self._connection.poll()):
+                self._settle_one(work, running)
+            yield from answered()
+        while running:
+            self._settle_one(work, running)
+            yield from answered()
+
+    def _settle_one(self, work: Work, running: dict[int, _Task]) -> None:
+        number, reply = self._receive()
+        if number is not None and not reply.unforeseen:
+            running.pop(number).reply = reply
+            return
+        # Either input may be to blame, or neither, if memory ran out only for both together.
+        for task in running.values():
+            task.reply = self.reply(work, task.source)
+        running.clear()
+
+    def _send(self, number: int | None, work: Work, source: Any) -> None:
+        """Without a number, the input has the process to itself."""
+        if not self._process:
+            self._start()
+        with suppress(ConnectionError):  # It has crashed, as the wait for its reply will show.
+            self._connection.send((number, work, source, Path.cwd()))
+
+    def _receive(self) -> tuple[int | None, Reply]:
+        try:
+            number, reply = self._connection.recv()
+        except (EOFError, OSError):
+            self._process.join(_GRACE_SECONDS)
+            status = self._process.exitcode or 0
+            how = str(signal.strsignal(-status) if status < 0 else status).lower()
+            number, reply = None, crashed(how)
+        if reply.unforeseen:
+            self._stop()
+        return number, reply
+
+    def _start(self) -> None:
         has_threads = "torch" in sys.modules or threading.active_count() > 1
         if may_fork and not has_threads and sys.platform == "linux":
             context = multiprocessing.get_context("fork")
@@ -113,14 +167,23 @@ class Worker:
             from loky.backend import get_context
 
             context = get_context("loky")  # Unlike spawn, it does not run the user's script again.
-        executor = ProcessPoolExecutor(1, context, _prepare, (progress.display, os.getpid()))
-        self._pid = executor.submit(os.getpid).result()
-        self._process = next(p for p in multiprocessing.active_children() if p.pid == self._pid)
-        # Left open here, this end would make us wait for ever on a worker that dies while replying.
-        with suppress(AttributeError):
-            executor._result_queue._writer.close()  # type: ignore[attr-defined]
-        self._executor = executor
-        return executor
+        self._connection, theirs = multiprocessing.Pipe()
+        process = context.Process(target=_serve, args=(theirs, progress.display, os.getpid()))
+        with theirs:  # Left open here, it would make us wait for ever on a worker that has died.
+            process.start()
+        self._process = process
+        atexit.register(self._stop)  # Or Python would wait at its exit for a forgotten worker.
+
+    def _stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            atexit.unregister(self._stop)
+            process.terminate()
+            process.join(_GRACE_SECONDS)
+            if process.exitcode is None:
+                os.kill(process.pid, signal.SIGKILL)
+                process.join()
+            self._connection.close()
 
 
 def exit_on_sigterm() -> None:
@@ -140,7 +203,9 @@ def exit_on_sigterm() -> None:
     sys.unraisablehook = stop_again
 
 
-def _prepare(display: progress.Display, parent: int) -> None:
+def prepare_worker(display: progress.Display, parent: int) -> None:
+    """The first thing that a worker process does."""
+
     def end_with_parent() -> None:
         while os.getppid() == parent:  # This changes after kill -9 too.
             time.sleep(0.1)
@@ -149,12 +214,38 @@ def _prepare(display: progress.Display, parent: int) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C, and ends us.
     exit_on_sigterm()
-    atexit.register(os._exit, 0)  # Unloading torch would take a second.
     progress.display = display
 
 
-def _reply_or_exit(work: Work, source: Any, directory: Path) -> Reply:
+def _keep_freed_memory() -> None:
+    """Or glibc gives back each batch of tiles that a thread frees, and faults in the next."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TOP_PAD, 64 << 20)
+
+
+def _serve(connection: Connection, display: progress.Display, parent: int) -> None:
+    sending, threads = threading.Lock(), ThreadPoolExecutor(_INPUTS_AT_ONCE)
+
+    def answer(number: int | None, work: Work, source: Any, directory: Path) -> None:
+        try:
+            reply = _reply(work, source, directory)
+            with sending:
+                connection.send((number, reply))
+        except BaseException:  # As after SIGTERM. This thread's files and locks are removed by now.
+            overlap.exit_cleanly()
+
     try:
-        return reply_to(work, source, directory)
-    except SystemExit:  # By now, partial files are removed and locks released.
-        os._exit(0)
+        prepare_worker(partial(overlap.only_bar, display), parent)
+        _keep_freed_memory()
+        while True:
+            while not connection.poll(0.1):  # A signal just before a wait does not end it.
+                pass
+            number, *task = connection.recv()
+            if number is None:
+                answer(number, *task)
+            else:
+                warnings.simplefilter("ignore")  # Two threads undo each other's catch_warnings.
+                threads.submit(answer, number, *task)
+    finally:
+        overlap.exit_cleanly()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wsitools.errors import WsitoolsError
-from wsitools.stages.workers import _prepare, reply_to
+from wsitools.stages.workers import prepare_worker, reply_to
 
 
 def can_fork() -> bool:
@@ -59,7 +59,7 @@ def map_forked(
 
 
 def _serve(work: Callable[[Any], Any], pipe: Connection, parent: int) -> None:
-    _prepare(lambda label, total: nullcontext(lambda steps=1, note="": None), parent)
+    prepare_worker(lambda label, total: nullcontext(lambda steps=1, note="": None), parent)
     while True:
         pipe.send(reply_to(work, pipe.recv(), Path()))
 
