@@ -1,4 +1,4 @@
-"""`plot` on a slide of 50,000 tiles, and `demo`."""
+"""`plot` on a slide of 50,000 tiles."""
 
 import math
 from collections.abc import Iterable
@@ -24,10 +24,12 @@ COLUMNS, ROWS = 322, 224
 
 def large_slide(path: Path, layout: np.ndarray) -> Path:
     """Only its levels at 16× and 64× hold `layout`; the finer ones repeat one stored tile."""
-    overview = np.zeros((ROWS * 14, COLUMNS * 14, 3), np.uint8)
+    rows, columns = layout.shape
+    overview = np.zeros((rows * 14, columns * 14, 3), np.uint8)
     for tissue in TISSUES:
         where = (layout == tissue).repeat(14, 0).repeat(14, 1)
-        overview[where] = np.tile(draw_tissue([[tissue] * 7] * 7, 8), (32, 46, 1))[where]
+        texture = draw_tissue([[tissue] * 7] * 7, 8)
+        overview[where] = np.tile(texture, (rows // 7, columns // 7, 1))[where]
     stored = bytes(imagecodecs.jpeg_encode(np.full((256, 256, 3), 200, np.uint8)))
     options = {
         "tile": (256, 256),
@@ -38,7 +40,7 @@ def large_slide(path: Path, layout: np.ndarray) -> Path:
     }
     with tifffile.TiffWriter(path) as tiff:
         for side in (224, 56):
-            shape = ROWS * side, COLUMNS * side
+            shape = rows * side, columns * side
             tiles = repeat(stored, math.prod(math.ceil(length / 256) for length in shape))
             tiff.write(tiles, shape=(*shape, 3), dtype=np.uint8, **options)
         for level in (overview, cv2.resize(overview, None, None, 0.25, 0.25, cv2.INTER_AREA)):
@@ -46,9 +48,11 @@ def large_slide(path: Path, layout: np.ndarray) -> Path:
     return path
 
 
-def large_table(work: Path) -> TileTable:
+def large_table(work: Path, scale: float = 1) -> TileTable:
     """Classes, clusters and scores follow the layout, with one tile in ten at random."""
-    layout = SyntheticPatient("large", 0.5).layout(COLUMNS // 14, ROWS // 14)
+    layout = SyntheticPatient("large", 0.5).layout(
+        round(scale * COLUMNS / 14), round(scale * ROWS / 14)
+    )
     table = tile_slide(large_slide(work / "large.svs", layout), Settings())
     random = np.random.default_rng(0)
     columns, rows = table["coords"].T // 224
@@ -78,5 +82,3 @@ def rows(work: Path) -> Iterable[Row]:
         plot = partial(run_wsitools, "plot", path, *options.split(), "-o", work / output)
         work_done = f"`plot {options} -o {output}`, {len(table):,} tiles"
         yield Row(work_done, seconds(plot), target="under 5 s")
-    demo = partial(run_wsitools, "demo", work / "demo")
-    yield Row("`demo`", seconds(demo), target="under 120 s on two cores")

@@ -8,21 +8,19 @@ from sksurv.metrics import (
 )
 
 from tests.support.simulated_outcomes import D, Y, as_sksurv, simulate, tied_cohorts
-from wsitools.survival.kaplan_meier import censoring_weights
-from wsitools.survival.metrics import (
-    auc_pairs,
-    concordance,
-    concordant_fraction,
-    harrell_pairs,
-    uno_pairs,
-)
+from wsitools.survival.kaplan_meier import Censoring
+from wsitools.survival.metrics import Pairs, concordance, concordant_fraction
 from wsitools.survival.outcomes import Outcomes
 
 
-def at_horizon(pairs, outcomes, risk, horizon, copies=None):
+def uno_pairs(pairs, copies, horizon, weights):
+    return pairs.uno(pairs.by_death(copies), horizon, weights)
+
+
+def at_horizon(count, outcomes, risk, horizon, copies=None):
     copies = np.ones((1, len(risk))) if copies is None else copies
-    weights = censoring_weights(outcomes, copies, horizon)
-    return concordant_fraction(pairs(outcomes, risk, copies, horizon, weights))
+    weights = Censoring(outcomes, horizon).weights(copies)
+    return concordant_fraction(count(Pairs(outcomes, risk), copies, horizon, weights))
 
 
 def test_harrell_matches_r():
@@ -54,7 +52,8 @@ def test_weights_equal_resampling_with_scikit_survival():
         concordance_index_censored(outcomes.event[rows], outcomes.time[rows], risk[rows])[0]
         for rows in draws
     ]
-    found = concordant_fraction(harrell_pairs(outcomes, risk, copies))
+    pairs = Pairs(outcomes, risk)
+    found = concordant_fraction(pairs.harrell(pairs.by_death(copies)))
     assert found == pytest.approx(expected, abs=1e-12)
 
 
@@ -65,7 +64,7 @@ def test_uno_and_auc_match_scikit_survival(horizon, column):
     assert at_horizon(uno_pairs, Y, risk, horizon) == pytest.approx(
         concordance_index_ipcw(y, y, risk, tau=horizon)[0]
     )
-    assert at_horizon(auc_pairs, Y, risk, horizon) == pytest.approx(
+    assert at_horizon(Pairs.auc, Y, risk, horizon) == pytest.approx(
         cumulative_dynamic_auc(y, y, risk, [horizon])[0][0]
     )
 
@@ -77,7 +76,7 @@ def test_resamples_of_uno_and_auc_estimate_their_own_censoring():
     assert at_horizon(uno_pairs, Y, D["marker"], 20, copies) == pytest.approx(
         [concordance_index_ipcw(y, y, risk, tau=20)[0] for y, risk in drawn]
     )
-    assert at_horizon(auc_pairs, Y, D["marker"], 20, copies) == pytest.approx(
+    assert at_horizon(Pairs.auc, Y, D["marker"], 20, copies) == pytest.approx(
         [cumulative_dynamic_auc(y, y, risk, [20])[0][0] for y, risk in drawn]
     )
 
@@ -88,6 +87,6 @@ def test_uno_with_a_death_at_the_very_end_of_follow_up():
 
 
 def test_undefined_figures_are_nan():
-    assert np.isnan(at_horizon(auc_pairs, Y, D["marker"], Y.time.max()))
+    assert np.isnan(at_horizon(Pairs.auc, Y, D["marker"], Y.time.max()))
     assert np.isnan(at_horizon(uno_pairs, Y, D["marker"], 0))
     assert np.isnan(concordance(Y, np.append(D["marker"][1:], np.nan)))

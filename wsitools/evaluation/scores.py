@@ -17,8 +17,8 @@ from wsitools.survival.bootstrap import (
     resampled,
 )
 from wsitools.survival.calibration import Calibration, calibration
-from wsitools.survival.kaplan_meier import censoring_weights
-from wsitools.survival.metrics import auc_pairs, concordant_fraction, harrell_pairs, uno_pairs
+from wsitools.survival.kaplan_meier import Censoring
+from wsitools.survival.metrics import Pairs, concordant_fraction, harrell_pairs
 from wsitools.survival.outcomes import Outcomes
 from wsitools.survival.uncertainty import Estimate, variance_inflation
 
@@ -65,9 +65,9 @@ def score_methods(
     The horizons default to those of the predicted survival or, if there is none, to the median
     time of death among the first method's patients.
     """
-    scorers = [_Scorer(_alive_at_the_end(method), bootstraps, seed) for method in methods]
-    for scorer in scorers:
-        _check_folds(scorer)
+    extended = list(map(_alive_at_the_end, methods))
+    for method in extended:
+        _check_folds(method)
     first = methods[0].outcomes
     predicted = sorted({horizon for method in methods for horizon in method.survival})
     horizons = horizons or predicted or [float(np.median(first.time[first.event]))]
@@ -76,6 +76,7 @@ def score_methods(
             "survival was predicted at %s, so it is not scored at this --horizon",
             ", ".join(f"{horizon:g}" for horizon in predicted),
         )
+    scorers = [_Scorer(method, horizons, bootstraps, seed) for method in extended]
     evaluations = []
     for scorer in scorers:
         method = scorer.predictions
@@ -108,25 +109,36 @@ class _Scorer:
     comparable, and resample.
     """
 
-    def __init__(self, predictions: Predictions, bootstraps: int, seed: int) -> None:
+    def __init__(
+        self, predictions: Predictions, horizons: Sequence[float], bootstraps: int, seed: int
+    ) -> None:
         self.predictions, self._bootstraps, self._seed = predictions, bootstraps, seed
-        self._folds = [(fold, predictions.outcomes[fold.members]) for fold in predictions.folds]
-        self.harrell = resampled(self._harrell_pairs, len(predictions.patients), bootstraps, seed)
+        outcomes = predictions.outcomes
+        self._groups = [
+            (number, fold.members[rows], Pairs(outcomes[fold.members[rows]], fold.risk[rows]))
+            for number, fold in enumerate(predictions.folds)
+            for rows in outcomes[fold.members].by_stratum()
+        ]
+        # From a whole stratum, since a fold has too few patients to estimate censoring well.
+        self._censoring = {
+            horizon: [(rows, Censoring(outcomes[rows], horizon)) for rows in outcomes.by_stratum()]
+            for horizon in horizons
+        }
+        self.harrell, *timed = resampled(self._count, len(outcomes), bootstraps, seed)
+        self._timed = {
+            horizon: timed[2 * n : 2 * n + 2] for n, horizon in enumerate(self._censoring)
+        }
 
     def among(self, patients: np.ndarray) -> "_Scorer":
         if len(patients) == len(self.predictions.patients):
             return self
-        return _Scorer(self.predictions.among(patients), self._bootstraps, self._seed)
+        return _Scorer(self.predictions.among(patients), (), self._bootstraps, self._seed)
 
     def scores_at(self, horizon: float) -> tuple[Scores, list[tuple[Fold, Scores]]]:
         """Overall, and for each fold."""
         method = self.predictions
         everyone = np.arange(len(method.patients))
-        uno, auc = resampled(
-            lambda copies: self._timed_pairs(copies, horizon),
-            *(len(everyone), self._bootstraps, self._seed),
-        )
-        by_fold = np.stack([self.harrell, uno, auc], axis=1)
+        by_fold = np.stack([self.harrell, *self._timed[horizon]], axis=1)
         survival = method.survival.get(horizon)
         overall = self._scores(everyone, by_fold.sum(axis=0), survival, horizon, method.out_of_fold)
         if len(method.folds) == 1:
@@ -163,34 +175,26 @@ class _Scorer:
             )
         return Scores(len(outcomes), int(outcomes.event.sum()), c_index, uno_c, auc, calibrated)
 
-    def _harrell_pairs(self, copies: np.ndarray) -> np.ndarray:
-        return np.array(
-            [
-                harrell_pairs(outcomes, fold.risk, copies.take(fold.members, axis=1))
-                for fold, outcomes in self._folds
-            ]
-        )
-
-    def _timed_pairs(self, copies: np.ndarray, horizon: float) -> np.ndarray:
-        """Uno's, and the AUC's."""
-        # From a whole stratum, since a fold has too few patients to estimate censoring well.
-        everyone, weights = self.predictions.outcomes, np.empty(copies.shape)
-        for rows in everyone.by_stratum():
-            weights[:, rows] = censoring_weights(everyone[rows], copies.take(rows, axis=1), horizon)
-        pairs = np.zeros((2, len(self._folds), 2, len(copies)))
-        for number, (fold, outcomes) in enumerate(self._folds):
-            for rows in outcomes.by_stratum():
-                own_copies, own_weights = (
-                    each.take(fold.members[rows], axis=1) for each in (copies, weights)
-                )
-                compared = outcomes[rows], fold.risk[rows], own_copies, horizon, own_weights
-                pairs[:, number] += uno_pairs(*compared), auc_pairs(*compared)
-        return pairs
+    def _count(self, copies: np.ndarray) -> np.ndarray:
+        """Harrell's pairs; and then for each horizon Uno's and the AUC's."""
+        weights = {horizon: np.empty(copies.shape) for horizon in self._censoring}
+        for horizon, strata in self._censoring.items():
+            for rows, censoring in strata:
+                weights[horizon][:, rows] = censoring.weights(copies.take(rows, axis=1))
+        counts = np.zeros((1 + 2 * len(weights), len(self.predictions.folds), 2, len(copies)))
+        for fold, members, pairs in self._groups:
+            by_death = pairs.by_death(own := copies.T[members].T)
+            found = [pairs.harrell(by_death)]
+            for horizon in weights:
+                theirs = weights[horizon].T[members].T
+                found += pairs.uno(by_death, horizon, theirs), pairs.auc(own, horizon, theirs)
+            counts[:, fold] += found
+        return counts
 
 
-def _check_folds(scorer: _Scorer) -> None:
-    method = scorer.predictions
-    name, unusable = method.method, scorer.harrell[:, 1, 0] == 0
+def _check_folds(method: Predictions) -> None:
+    pairs = [harrell_pairs(method.outcomes[fold.members], fold.risk) for fold in method.folds]
+    name, unusable = method.method, np.array(pairs)[:, 1, 0] == 0
     cause = "no death that another patient outlived"
     cause += "" if method.outcomes.strata is None else " in the same stratum"
     if unusable.all():

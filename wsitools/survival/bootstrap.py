@@ -7,10 +7,13 @@ import numpy as np
 
 from wsitools.seeds import generator
 from wsitools.survival.uncertainty import Estimate, z_score
+from wsitools.threads import map_ahead, usable_cores
 
 BOOTSTRAPS = 1000
 # Resamples are drawn in batches that fit the processor's cache, yet share the cost of sorting.
 _COUNTS_A_BATCH, _FEWEST_A_BATCH = 1 << 18, 20
+_MOST_THREADS = 4
+"""Each holds a batch, and one thread must draw for them all."""
 
 
 def resampled(
@@ -22,12 +25,16 @@ def resampled(
     the resamples on its last axis. They depend only on the seed and the number of patients, which
     pairs them between methods.
     """
-    values = [statistic(np.ones((1, patients), np.int32))]
     random = generator(seed, "bootstrap")
     batch = max(_FEWEST_A_BATCH, _COUNTS_A_BATCH // patients)
-    for start in range(0, bootstraps, batch):
-        values.append(statistic(_copies(patients, min(batch, bootstraps - start), random)))
-    return np.concatenate(values, axis=-1)
+    draws = (
+        random.integers(patients, size=(min(batch, bootstraps - start), patients))
+        for start in range(0, bootstraps, batch)
+    )
+    observed = statistic(np.ones((1, patients), np.int32))
+    threads = min(usable_cores(), _MOST_THREADS)
+    values = map_ahead(lambda drawn: statistic(_copies(drawn)), draws, threads)
+    return np.concatenate([observed, *values], axis=-1)
 
 
 def percentile_interval(values: np.ndarray, inflation: float = 1.0) -> Estimate:
@@ -57,7 +64,7 @@ def _defined_draws(values: np.ndarray) -> np.ndarray:
     return values[1:][np.isfinite(values[1:])]
 
 
-def _copies(patients: int, resamples: int, random: np.random.Generator) -> np.ndarray:
-    drawn = random.integers(patients, size=(resamples, patients))
+def _copies(drawn: np.ndarray) -> np.ndarray:
+    resamples, patients = drawn.shape
     drawn += patients * np.arange(resamples)[:, None]
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.int32)

@@ -13,7 +13,7 @@ from wsitools.survival.bootstrap import (
     resampled,
 )
 from wsitools.survival.cox import fit_cox
-from wsitools.survival.kaplan_meier import censoring_weights
+from wsitools.survival.kaplan_meier import Censoring
 from wsitools.survival.outcomes import Outcomes
 from wsitools.survival.uncertainty import Estimate, is_bounded, variance_inflation, wald
 
@@ -52,8 +52,9 @@ def calibration(
     outcomes, survival = outcomes[known], survival[:, known]
     if not (outcomes.time > horizon).any():
         return Calibration()
+    errors = partial(_errors, Censoring(outcomes, horizon), outcomes.time > horizon, survival)
     brier, brier_km, gain, observed_over_expected = resampled(
-        partial(_errors, outcomes, survival, horizon), len(outcomes), bootstraps, seed
+        errors, len(outcomes), bootstraps, seed
     )
     inflation = variance_inflation(out_of_fold)
     ratio, low, high, _ = percentile_interval(observed_over_expected, inflation)
@@ -67,17 +68,16 @@ def calibration(
 
 
 def _errors(
-    outcomes: Outcomes, survival: np.ndarray, horizon: float, copies: np.ndarray
+    censoring: Censoring, alive: np.ndarray, survival: np.ndarray, copies: np.ndarray
 ) -> np.ndarray:
     """For each resample: Brier score, Kaplan-Meier's, the gain, and observed over expected."""
-    weight = copies * censoring_weights(outcomes, copies, horizon) / len(outcomes)
-    alive = outcomes.time > horizon
+    weight = copies * censoring.weights(copies) / len(alive)
     brier = weight @ np.nanmean((alive - survival) ** 2, axis=0)
     # The weighted share of the living is the Kaplan-Meier estimate.
     living, dead = weight @ alive, weight @ ~alive
     observed = np.where(dead > 0, 1 - living, 0)
     brier_km = living * observed**2 + dead * (1 - observed) ** 2
-    expected = copies @ np.nanmean(1 - survival, axis=0) / len(outcomes)
+    expected = copies @ np.nanmean(1 - survival, axis=0) / len(alive)
     gain = 1 - brier / np.where(brier_km > 0, brier_km, np.nan)
     figures = np.array([brier, brier_km, gain, observed / np.where(expected > 0, expected, np.nan)])
     return np.where(living > 0, figures, np.nan)

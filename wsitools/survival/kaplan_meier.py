@@ -75,24 +75,33 @@ def uncensored_chance(outcomes: Outcomes) -> np.ndarray:
     return np.cumprod(1 - censored / np.maximum(at_risk - deaths, 1))[step]
 
 
-def censoring_weights(outcomes: Outcomes, copies: np.ndarray, horizon: float) -> np.ndarray:
-    """How many patients each one stands for at `horizon`, in each resample.
+class Censoring:
+    """Weights that make up for the patients who were censored before a horizon."""
 
-    That is 0 for those censored by then, and else the inverse chance of being still uncensored at
-    their death or at the horizon. `copies[b, i]` counts patient i in resample b.
-    """
-    early = np.flatnonzero(outcomes.time <= horizon)
-    # Deaths come before the censorings of their day.
-    early = early[np.lexsort((~outcomes.event[early], outcomes.time[early]))]
-    leaving = copies[:, early]
-    at_risk = copies.sum(axis=1, keepdims=True) - np.cumsum(leaving, axis=1) + leaving
-    uncensored = np.ones((len(copies), len(early) + 1))
-    staying = 1 - leaving * ~outcomes.event[early] / np.maximum(at_risk, 1)
-    np.cumprod(staying, axis=1, out=uncensored[:, 1:])
-    # The chance is 0, and gives no weight, where the last time has both deaths and censoring.
-    inverse = 1 / np.where(uncensored > 0, uncensored, np.inf)
-    step = np.searchsorted(outcomes.time[early], outcomes.time, side="right")
-    return inverse.take(step, axis=1) * (outcomes.event | (outcomes.time > horizon))
+    def __init__(self, outcomes: Outcomes, horizon: float) -> None:
+        time, event = outcomes.time, outcomes.event
+        early = np.flatnonzero(time <= horizon)
+        # Deaths come before the censorings of their day.
+        self._early = early[np.lexsort((~event[early], time[early]))]
+        self._censored = np.flatnonzero(~event[self._early])
+        steps = np.searchsorted(time[self._early[self._censored]], time, side="right")
+        self._steps = np.where(event | (time > horizon), steps, -1)
+
+    def weights(self, copies: np.ndarray) -> np.ndarray:
+        """How many patients each one stands for, in each resample.
+
+        That is 0 for those censored by the horizon, and else the inverse chance of being still
+        uncensored at their death or at the horizon. `copies[b, i]` counts patient i in resample b.
+        """
+        leaving = copies.take(self._early, axis=1)
+        gone, censored = (
+            each.take(self._censored, axis=1) for each in (leaving.cumsum(axis=1), leaving)
+        )
+        at_risk = copies.sum(axis=1, keepdims=True) - gone + censored
+        uncensored = np.cumprod(1 - censored / np.maximum(at_risk, 1), axis=1)
+        uncensored = np.pad(uncensored, [(0, 0), (1, 1)], constant_values=[(0, 0), (1, 0)])
+        # The chance is 0, and gives no weight, where the last time has both deaths and censoring.
+        return (1 / np.where(uncensored > 0, uncensored, np.inf)).take(self._steps, axis=1)
 
 
 class LogRank(NamedTuple):
