@@ -9,18 +9,12 @@ from wsitools.survival.outcomes import Outcomes
 TISSUES, FACTORS, NOISE_ROWS = 12, 24, 1 << 15
 
 
-def outcomes_of(log_hazards, rng):
-    death = rng.exponential(np.exp(-log_hazards))
-    last_seen = rng.exponential(2 * np.median(death), len(death))
-    return Outcomes(np.minimum(death, last_seen), death <= last_seen)
-
-
-def large_cohort(patients, tiles, width, seed=0, share=0.01, distance=1.0):
+def large_cohort(patients, tiles, width, seed=0, distance=3):
     """Bags, made as they are asked for; outcomes; and who is at risk.
 
     Tissues in varying shares, smooth variation within them, and each patient's own stain hide the
-    risk from the mean. In half the patients, that `share` of the tiles lies `distance`
-    from its tissue, in units of a tissue's distance from the centre. Seeds differ only in patients.
+    risk from the mean. In half the patients, one tile in a hundred lies `distance` from its tissue,
+    in units of a tissue's distance from the centre. Seeds differ only in their patients.
     """
     world, rng = np.random.default_rng(width), np.random.default_rng([seed, patients])
     tissues, factors, (direction,) = (
@@ -29,7 +23,9 @@ def large_cohort(patients, tiles, width, seed=0, share=0.01, distance=1.0):
     factors *= 0.3 / np.sqrt(np.arange(1, FACTORS + 1, dtype=np.float32))[:, None]
     noise = 0.7 * world.standard_normal((NOISE_ROWS, width), np.float32)
     at_risk = rng.random(patients) < 0.5
-    outcomes = outcomes_of(2.0 * at_risk, rng)
+    death = rng.exponential(np.exp(-2.0 * at_risk))
+    last_seen = rng.exponential(2 * np.median(death), patients)
+    outcomes = Outcomes(np.minimum(death, last_seen), death <= last_seen)
 
     def bags():
         for number, risky in enumerate(at_risk):
@@ -40,8 +36,7 @@ def large_cohort(patients, tiles, width, seed=0, share=0.01, distance=1.0):
             bag = bag @ np.vstack([tissues, factors])
             bag += noise[rng.integers(NOISE_ROWS, size=count)]
             bag += 0.25 * rng.standard_normal(width, np.float32)
-            # A tissue of their own, so that the tiles are alike.
-            rare = np.flatnonzero(rng.random(count) < share)
+            rare = np.flatnonzero(rng.random(count) < 0.01)
             bag[rare] += tissues[0] - tissues[kinds[rare]] + risky * distance * direction
             yield f"s{seed}p{number:04}", bag
 

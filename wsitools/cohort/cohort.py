@@ -1,6 +1,6 @@
 """The patients that a method learns from or predicts for. No outcomes are kept here."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from wsitools import progress
-from wsitools.files.tables import TileTable
+from wsitools.files.tables import TileTable, blocks
 from wsitools.stages.settings import Settings
 from wsitools.stages.workers import Worker
 from wsitools.threads import map_ahead, usable_cores
@@ -17,8 +17,6 @@ Result = TypeVar("Result")
 
 THREADED_FROM_VALUES = 1 << 17
 """Feature values in a bag. Threads only slow the arithmetic of smaller ones."""
-_CACHED_VALUES = 1 << 18
-"""Feature values that stay in the processor's cache from one operation to the next."""
 _SURVEYED_VALUES = 1 << 27
 """Feature values in all the threads' bags together, which then take about 1 GB."""
 
@@ -61,6 +59,11 @@ class Patient:
             parts = [each[t - s] for each, t, s in zip(stored, by_slide, starts, strict=True)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def blocks(self, values: int) -> Iterator[np.ndarray]:
+        """The features in order, about this many values at a time."""
+        for table in self.tables:
+            yield from blocks(table.stored("features"), values)
+
     def mean_values(self) -> np.ndarray:
         assert self.values is not None
         return known_means(self.values)
@@ -70,8 +73,7 @@ class Patient:
         if not self._moments:
             features = np.asarray(self.features() if features is None else features, np.float32)
             mean = features.mean(axis=0, dtype=np.float64)
-            blocks = np.array_split(features, 1 + features.size // _CACHED_VALUES)
-            centred = (block - mean.astype(np.float32) for block in blocks)
+            centred = (block - mean.astype(np.float32) for block in blocks(features))
             squares = sum(np.einsum("ij,ij->j", block, block) for block in centred)
             self._moments.append(np.stack([mean, squares / len(features)]))
         return self._moments[0]

@@ -55,7 +55,8 @@ _SHAPES = {
     "cluster": (1, "iu", "N whole numbers"),
     "score": (1, "f", "N numbers"),
 }
-_BLOCK_ROWS = 1024
+CACHED_VALUES = 1 << 18
+"""As many as stay in the processor's cache from one operation to the next."""
 _HALF_EXPONENT = 0x7C00
 """These bits of a float16 are all set in NaN and infinity."""
 
@@ -152,7 +153,7 @@ class TileTable:
             digest = hashlib.sha256()
             columns = ["features"] if "features" in self else ["coords", "tissue", "tissue_classes"]
             for column in filter(self.__contains__, columns):
-                for block in _blocks(self.stored(column)):
+                for block in blocks(self.stored(column)):
                     digest.update(np.ascontiguousarray(block).data)
             self._digest.append(digest.hexdigest()[:32])
         return self._digest[0]
@@ -227,7 +228,7 @@ class TileTable:
                 f"'{column}' has {len(array)} rows and '{self._first_column}' has {len(self)}; "
                 "a table has one row a tile"
             )
-        if column in ("coords", "features") and not all(map(_finite, _blocks(array))):
+        if column in ("coords", "features") and not all(map(_finite, blocks(array))):
             raise WsitoolsError(f"'{column}' holds NaN or infinity; make the table again")
         if column == "tissue" and array.size:
             classes = len(self["tissue_classes"])
@@ -236,8 +237,10 @@ class TileTable:
         return array
 
 
-def _blocks(array: np.ndarray | MappedRows) -> Iterator[np.ndarray]:
-    return (array[row : row + _BLOCK_ROWS] for row in range(0, len(array), _BLOCK_ROWS))
+def blocks(column: np.ndarray | MappedRows, values: int = CACHED_VALUES) -> Iterator[np.ndarray]:
+    """Its rows, about this many values at a time."""
+    rows = 1 + values * len(column) // max(1, column.size)
+    return (column[start : start + rows] for start in range(0, len(column), rows))
 
 
 def _finite(block: np.ndarray) -> bool:

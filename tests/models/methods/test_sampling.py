@@ -49,7 +49,7 @@ def test_samples_train_the_network_that_all_tiles_do(method, step_tiles):
 
 
 def test_samples_find_a_risk_that_lies_in_one_tile_in_a_hundred():
-    bags, outcomes, at_risk = large_cohort(240, 1000, 64, distance=3)
+    bags, outcomes, at_risk = large_cohort(240, 1000, 64)
     cohort, rows = as_cohort(dict(bags)), np.arange(120)
     score = held_out("deepattnmisl", cohort, outcomes, rows)[2]
     assert score > concordance(outcomes[rows + 120], at_risk[120:].astype(float)) - 0.04

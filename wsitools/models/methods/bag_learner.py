@@ -1,6 +1,7 @@
 """What the networks on bags of tile features share: training, ensembles and scoring."""
 
 import math
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from wsitools.cohort.cohort import THREADED_FROM_VALUES, Cohort, Patient
-from wsitools.models.methods.bags import Bags, Batch, fit_scaling, widened
+from wsitools.models.methods.bags import Bags, Batch, fit_scaling, whole_bag
 from wsitools.models.methods.ensemble import ensemble_risks, fit_ensemble, training_parts
 from wsitools.models.methods.learner import Arrays, Fit, Learner, nested, part
 from wsitools.models.methods.sampling import Sampling, TrainingBags
@@ -66,15 +67,19 @@ class BagLearner(Learner):
         self.sampling = self.usual_sampling()
         if options.step_tiles is not None:
             self.sampling = self.sampling._replace(tiles=options.step_tiles)
-        clusters, self.centres = zip(*cohort.survey(self._surveyed), strict=True)
+        surveyed = cohort.survey(partial(self._surveyed, threading.local()))
+        clusters, self.centres = zip(*surveyed, strict=True)
         self.clusters = None if clusters[0] is None else clusters
         values = self.width * sum(patient.tiles for patient in cohort.patients) / len(cohort)
-        self.device = training_device(cohort.settings, threaded=values >= THREADED_FROM_VALUES)
+        self._is_large = values >= THREADED_FROM_VALUES
+        self.device = training_device(cohort.settings, threaded=self._is_large)
 
-    def _surveyed(self, patient: Patient) -> tuple[np.ndarray | None, np.ndarray | None]:
+    def _surveyed(
+        self, scratch: threading.local, patient: Patient
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
         """From one reading: the clusters and, if training will sample the bag, their means."""
         use_threads(1)
-        features = widened(patient.features()).numpy()
+        features = whole_bag(patient, scratch)
         means, clusters = patient.moments(features)[:1], self.cluster(patient, features)
         if not 0 < self.sampling.tiles < len(features):
             return clusters, None
@@ -91,11 +96,14 @@ class BagLearner(Learner):
 
     def fit(self, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator) -> Fit:
         parts = training_parts(outcomes, self.options)
+        dtype = training_dtype(self.cohort.settings, self.device)
         arrays = fit_scaling([self.cohort.patients[row] for row in rows])
-        arrays |= self._trained(rows, outcomes, arrays, parts, rng)
+        arrays |= self._trained(rows, outcomes, arrays, parts, dtype, rng)
         if len(parts[0]) == len(rows) and not self.options.linear_path:
             return Fit(arrays)
-        risks = self._member_risks(arrays, rows).double().numpy()
+        # These only set scales and weights, so large bags may be scored as they were trained.
+        scored_in = dtype if self._is_large else torch.float32
+        risks = self._member_risks(arrays, rows, scored_in).double().numpy()
         means = self._mean_features(rows) if self.options.linear_path else None
         ensemble, out_of_fold = fit_ensemble(risks, means, outcomes, parts, self.options.seed)
         own = ensemble_risks(ensemble, risks, means)
@@ -107,10 +115,10 @@ class BagLearner(Learner):
         outcomes: Outcomes,
         scaling: Arrays,
         parts: Sequence[np.ndarray],
+        dtype: torch.dtype,
         rng: np.random.Generator,
     ) -> dict[str, np.ndarray]:
         """The weights of a network for each of `parts`, which are positions among `rows`."""
-        dtype = training_dtype(self.cohort.settings, self.device)
         centres = [self.centres[row] for row in rows]
         bags = TrainingBags(self.bags(rows, scaling), centres, self.sampling, dtype, rng)
         arrays: dict[str, np.ndarray] = {}
@@ -130,13 +138,15 @@ class BagLearner(Learner):
         return risks.mean(dim=0).double().numpy()
 
     @torch.no_grad()
-    def _member_risks(self, arrays: Arrays, rows: np.ndarray) -> Tensor:
+    def _member_risks(
+        self, arrays: Arrays, rows: np.ndarray, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
         """Networks × patients."""
         members, bags = self.members(arrays), self.bags(rows, arrays)
         runs, risks, first = bags.split(np.arange(len(rows))), [], members[0].first
         together = max(1, _JOINT_OUTPUTS // first.out_features) if first else len(members)
         for start in range(0, len(members), together):
-            score = _jointly(members[start : start + together], bags)
+            score = _jointly(members[start : start + together], bags, dtype)
             risks.append(torch.cat([score(run) for run in runs], dim=1))
         return torch.cat(risks).cpu()
 
@@ -161,17 +171,20 @@ class BagLearner(Learner):
         return [restore(self.build(), weights).to(self.device) for weights in stored]
 
 
-def _jointly(networks: Sequence[BagNetwork], bags: Bags) -> Callable[[np.ndarray], Tensor]:
+def _jointly(
+    networks: Sequence[BagNetwork], bags: Bags, dtype: torch.dtype
+) -> Callable[[np.ndarray], Tensor]:
     """From rows to each network's risks, in one reading. The networks lose their first layers."""
     firsts = [network.first for network in networks if network.first]
     if not firsts:
         return lambda rows: _each_on(networks, [bags.pack(rows)] * len(networks))
-    weight, bias = torch.cat([f.weight for f in firsts]), torch.cat([f.bias for f in firsts])
+    weight = torch.cat([first.weight for first in firsts]).to(dtype)
+    bias = torch.cat([first.bias for first in firsts]).to(dtype)
     for network in networks:
         network.first = nn.Identity()  # type: ignore[assignment]
 
     def score(rows: np.ndarray) -> Tensor:
-        batch = bags.pack(rows, partial(functional.linear, weight=weight, bias=bias))
+        batch = bags.pack(rows, lambda tiles: functional.linear(tiles.to(dtype), weight, bias))
         parts = batch.features.chunk(len(networks), dim=1)
         return _each_on(networks, [replace(batch, features=part.contiguous()) for part in parts])
 

@@ -1,6 +1,7 @@
 """Packs the standardised tiles of many patients into one batch, from memory or from their files."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,12 @@ import torch
 from torch import Tensor
 
 from wsitools.cohort.cohort import Patient
+from wsitools.files.tables import CACHED_VALUES
 from wsitools.models.methods.learner import Arrays
 
 BATCH_VALUES = {"cpu": 1 << 22, "cuda": 1 << 27}
 """Feature values in a batch: on the CPU, packing more costs more than it saves."""
-_BLOCK_VALUES = BATCH_VALUES | {"cpu": 1 << 20}
+_BLOCK_VALUES = BATCH_VALUES | {"cpu": 1 << 19}
 
 
 def fit_scaling(patients: Sequence[Patient]) -> dict[str, np.ndarray]:
@@ -53,10 +55,22 @@ class Batch:
         return values.new_full(slots.shape, padding).masked_scatter(slots, values)
 
 
-def widened(features: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
+def _widened(features: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
     """In float32, perhaps without a copy. torch widens float16 many times faster than NumPy."""
     dtype = np.float16 if features.dtype == np.float16 else np.float32
     return torch.from_numpy(np.require(features, dtype, ["C", "A", "W"])).to(device).float()
+
+
+def whole_bag(patient: Patient, scratch: threading.local) -> np.ndarray:
+    """In float32, until this thread's next call: fresh memory takes longer than the reading."""
+    values = patient.tiles * patient.width
+    if len(getattr(scratch, "values", ())) < values:
+        scratch.values = np.empty(values, np.float32)
+    bag, start = scratch.values[:values].reshape(patient.tiles, -1), 0
+    for block in patient.blocks(CACHED_VALUES):
+        bag[start : start + len(block)] = _widened(block).numpy()
+        start += len(block)
+    return bag
 
 
 class Bags:
@@ -81,12 +95,15 @@ class Bags:
 
     def pack(self, rows: np.ndarray, layer: Callable[[Tensor], Tensor] = lambda x: x) -> Batch:
         """With the tiles put through `layer` a block at a time, while they are in the cache."""
-        bags = [self.patients[row].features() for row in rows]
-        joined = bags[0] if len(bags) == 1 else np.concatenate(bags)
-        blocks = np.array_split(joined, 1 + joined.size // _BLOCK_VALUES[self.device.type])
+        size = _BLOCK_VALUES[self.device.type]
+        blocks: Iterable[np.ndarray] = (
+            block for row in rows for block in self.patients[row].blocks(size)
+        )
+        if self.sizes[rows].max() * len(self.mean) < size:  # Small bags go together.
+            blocks = [np.concatenate(list(blocks))]
         features = torch.cat([layer(self.standardised(block)) for block in blocks])
         clusters = np.concatenate([self.clusters[row] for row in rows]) if self.clusters else None
         return Batch(features, self.sizes[rows], clusters)
 
     def standardised(self, features: np.ndarray) -> Tensor:
-        return (widened(features, self.device) - self.mean).mul_(self.scale)
+        return (_widened(features, self.device) - self.mean).mul_(self.scale)

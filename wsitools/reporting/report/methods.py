@@ -62,6 +62,10 @@ def _additions(model: "Model") -> Iterator[str]:
         added.append("ridge Cox regression on the mean feature")
     if model.prior:
         added.append(f"a model of {model.prior.patients:,} other patients")
+    if "adapted" in model.options:
+        added.append(
+            "ridge Cox regression along the directions that mattered in that model's strata"
+        )
     if columns := model.options.get("auxiliary"):
         added.append(f"a regression that learned from the features the risk of {listed(columns)}")
     if added:
