@@ -113,3 +113,14 @@ def test_files_train_as_arrays_do_and_a_users_edits_to_a_mapped_table_count(tmp_
     from_files, from_tables = (wsitools.train(each, **options) for each in (paths, edited))
     assert from_files.checksum == from_tables.checksum
     np.testing.assert_array_equal(edited[-1]["features"], bag)
+
+
+def test_large_tables_predicted_side_by_side_get_the_risks_that_each_gets_alone(tmp_path):
+    bags, outcomes, _ = planted(7, tiles=4000, width=100)
+    paths = [write_h5(tmp_path / f"{name}.h5", bag) for name, bag in bags.items()]
+    model = wsitools.train(paths, labels=write_labels(tmp_path / "y.csv", bags, outcomes), epochs=1)
+    write_h5(paths[3], bags["p0003"] * np.nan)
+    failed = []
+    together = wsitools.predict(model, paths, jobs=2, on_failure=failed.append)
+    tables = [TileTable(name, {"features": bag}) for name, bag in bags.items() if name != "p0003"]
+    assert together.equals(wsitools.predict(model, tables)) and len(failed) == 1

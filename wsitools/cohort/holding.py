@@ -8,7 +8,7 @@ from wsitools.errors import SetupError
 from wsitools.files.mapping import MappedRows, is_mapped, map_file
 from wsitools.files.tables import TileTable
 
-HELD_BYTES = 1 << 29
+HELD_BYTES = 1 << 28
 """Of features that cannot be mapped, this many bytes stay in memory."""
 
 

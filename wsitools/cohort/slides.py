@@ -7,6 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from wsitools import progress
 from wsitools.cohort.cohort import Patient
@@ -22,13 +25,16 @@ from wsitools.stages.editions import in_edition, is_other_edition, joining
 from wsitools.stages.pipeline import complete, is_complete
 from wsitools.stages.pixels import locate_slide
 from wsitools.stages.settings import Settings, refuse_shared_regions
-from wsitools.stages.sources import SlideInput, Source, distinct, load, readable_identity
+from wsitools.stages.sources import SlideInput, Source, distinct, is_table, load, readable_identity
 from wsitools.stages.workers import Worker
 from wsitools.threads import map_ahead, usable_cores
 
 log = logging.getLogger(__name__)
 
-_CHECKING_THREADS = 4
+Result = TypeVar("Result")
+
+_THREADED_FROM_BYTES = 1 << 20
+_MOST_THREADS = 4
 """More would outrun most disks, and each has a few bags waiting."""
 
 
@@ -91,6 +97,26 @@ class PatientReader:
                     log.warning("left out patient %s, one of whose slides failed", name)
                 advance()
 
+    def apply(
+        self, work: Callable[[Patient], Result], slides: Mapping[str, Sequence[SlideInput]]
+    ) -> Iterator[Result]:
+        """`work` on each patient that `read` gives; on several at once if all have large tables.
+
+        A raw slide takes every core as it is, and the result of one should not wait for the next.
+        """
+        every = [slide.source for theirs in slides.values() for slide in theirs if slide.opened]
+        sizes = [each.stat().st_size for each in every if isinstance(each, Path) and is_table(each)]
+        are_large = len(sizes) == len(every) and sum(sizes) > _THREADED_FROM_BYTES * len(slides)
+        if not (are_large and "embed" in self.stages):
+            yield from map(work, self.read(slides))
+            return
+        with threadpool_limits(1, "blas"):
+            yield from map_ahead(work, self.read(slides), self._threads)
+
+    @property
+    def _threads(self) -> int:
+        return min(self.settings.jobs or usable_cores(), _MOST_THREADS)
+
     def _checked_ahead(
         self, slides: Mapping[str, Sequence[SlideInput]], spill: Spill
     ) -> dict[str, list[SlideInput]]:
@@ -113,12 +139,9 @@ class PatientReader:
             return slide
 
         every = [slide for theirs in slides.values() for slide in theirs]
-        threads, ready = (
-            min(self.settings.jobs or usable_cores(), _CHECKING_THREADS),
-            deque[SlideInput](),
-        )
+        ready: deque[SlideInput] = deque()
         with progress.task("tables", len(every)) as advance:
-            for slide in map_ahead(checked, map(loaded, every), threads):
+            for slide in map_ahead(checked, map(loaded, every), self._threads):
                 ready.append(slide)
                 advance()
         return {name: [ready.popleft() for _ in theirs] for name, theirs in slides.items()}

@@ -301,10 +301,17 @@ class _Job:
             model.origins,
             model.check,
         )
-        for patient in reader.read({name: slides[name] for name in rows}):
+        on_features = "embed" in model.chosen.method.stages
+        # One thread a patient, so that a risk is the same alone or among others.
+        settings = replace(self.settings, jobs=1) if on_features else self.settings
+
+        def predicted(patient: Patient) -> Prediction | None:
             own = {name: values[[rows[patient.name]]] for name, values in covariates.items()}
             with self.failures.catching(patient):
-                yield self._of_patient(Cohort([patient], self.settings, (), own, reader.worker))
+                return self._of_patient(Cohort([patient], settings, (), own, reader.worker))
+            return None
+
+        yield from filter(None, reader.apply(predicted, {name: slides[name] for name in rows}))
 
     def _of_patient(self, cohort: Cohort) -> Prediction:
         if cohort.patients[0].is_empty:

@@ -16,7 +16,7 @@ from wsitools.models.methods import METHODS, NETWORK_ALONE, bag_learner, samplin
 from wsitools.models.methods import bags as bags_module
 from wsitools.models.methods.bags import fit_scaling
 from wsitools.models.methods.learner import percentile_ranks
-from wsitools.models.methods.sampling import Sampling, TrainingBags
+from wsitools.models.methods.sampling import TrainingBags
 from wsitools.models.selection import choose_method
 from wsitools.stages.settings import Settings
 from wsitools.survival.metrics import concordance
@@ -82,7 +82,7 @@ def test_a_packed_batch_gives_the_risks_and_gradients_of_a_pass_for_each_patient
     np.testing.assert_allclose(learner.apply(arrays, rows), expected.detach(), atol=1e-5)
 
     whole, rng = learner.bags(rows, arrays), np.random.default_rng(0)
-    resident = TrainingBags(whole, [None] * 9, Sampling(0), torch.float32, rng)
+    resident = TrainingBags(whole, [None] * 9, 0, torch.float32, rng)
     batch = resident.pack(rows, resident.choose())
     weights = torch.linspace(-1, 1, 9)
     (ours,) = torch.autograd.grad(network(batch) @ weights, network.first.weight)

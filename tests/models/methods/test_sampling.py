@@ -30,7 +30,7 @@ def test_samples_differ_and_each_has_the_mean_of_every_cluster():
     learner, rows = learner_of("deepattnmisl", as_cohort(bags)), np.array([1])
     whole = learner.bags(np.arange(2), fit_scaling(learner.cohort.patients))
     rng, every = np.random.default_rng(0), whole.pack(rows)
-    sampled = TrainingBags(whole, learner.centres, learner.sampling, torch.float32, rng)
+    sampled = TrainingBags(whole, learner.centres, learner.step_tiles, torch.float32, rng)
     first, second = (sampled.pack(rows, np.array([0, number])) for number in range(2))
     assert first.features.shape == (80, 6) and not first.features.equal(second.features)
     for cluster in range(10):

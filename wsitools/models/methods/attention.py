@@ -10,7 +10,6 @@ from torch.nn import functional
 from wsitools.cohort.cohort import Cohort, Patient
 from wsitools.models.methods.bag_learner import BagLearner, BagNetwork, TileLinear
 from wsitools.models.methods.bags import Batch
-from wsitools.models.methods.sampling import Sampling
 from wsitools.options import Options
 from wsitools.stages.cluster import phenotypes
 
@@ -152,10 +151,10 @@ class DeepAttnMisl(BagLearner):
         if vars(options).get("pool") in ATTENDING:
             self.score_kind = "attention"
 
-    def usual_sampling(self) -> Sampling:
+    def usual_step_tiles(self) -> int:
         if self.options.cluster_pool == "max":
-            return super().usual_sampling()
-        return Sampling(8 * self.options.clusters, samples=4)
+            return super().usual_step_tiles()
+        return 8 * self.options.clusters
 
     def cluster(self, patient: Patient, features: np.ndarray) -> np.ndarray:
         options = self.options

@@ -18,7 +18,7 @@ from wsitools.cohort.cohort import THREADED_FROM_VALUES, Cohort, Patient
 from wsitools.models.methods.bags import Bags, Batch, fit_scaling, whole_bag
 from wsitools.models.methods.ensemble import ensemble_risks, fit_ensemble, training_parts
 from wsitools.models.methods.learner import Arrays, Fit, Learner, nested, part
-from wsitools.models.methods.sampling import Sampling, TrainingBags
+from wsitools.models.methods.sampling import TrainingBags
 from wsitools.models.methods.training import (
     batches,
     restore,
@@ -64,9 +64,9 @@ class BagLearner(Learner):
     def __init__(self, cohort: Cohort, options: Options) -> None:
         super().__init__(cohort, options)
         self.width = cohort.patients[0].width
-        self.sampling = self.usual_sampling()
-        if options.step_tiles is not None:
-            self.sampling = self.sampling._replace(tiles=options.step_tiles)
+        self.step_tiles = (
+            self.usual_step_tiles() if options.step_tiles is None else options.step_tiles
+        )
         surveyed = cohort.survey(partial(self._surveyed, threading.local()))
         clusters, self.centres = zip(*surveyed, strict=True)
         self.clusters = None if clusters[0] is None else clusters
@@ -81,12 +81,12 @@ class BagLearner(Learner):
         use_threads(1)
         features = whole_bag(patient, scratch)
         means, clusters = patient.moments(features)[:1], self.cluster(patient, features)
-        if not 0 < self.sampling.tiles < len(features):
+        if not 0 < self.step_tiles < len(features):
             return clusters, None
         return clusters, means if clusters is None else cluster_means(features, clusters)
 
-    def usual_sampling(self) -> Sampling:
-        return Sampling(1024)
+    def usual_step_tiles(self) -> int:
+        return 1024
 
     def cluster(self, patient: Patient, features: np.ndarray) -> np.ndarray | None:
         return None
@@ -120,7 +120,7 @@ class BagLearner(Learner):
     ) -> dict[str, np.ndarray]:
         """The weights of a network for each of `parts`, which are positions among `rows`."""
         centres = [self.centres[row] for row in rows]
-        bags = TrainingBags(self.bags(rows, scaling), centres, self.sampling, dtype, rng)
+        bags = TrainingBags(self.bags(rows, scaling), centres, self.step_tiles, dtype, rng)
         arrays: dict[str, np.ndarray] = {}
         for member, own in enumerate(parts):
             steps = len(batches(own, self.options.batch_size))

@@ -9,17 +9,12 @@ from torch import Tensor
 
 from wsitools.models.methods.bags import Bags, Batch
 
-RESIDENT_BYTES = 5 << 28
+SAMPLES = 4
+"""Of each bag, for the steps to choose from."""
+RESIDENT_BYTES = 1 << 30
 """Of standardised features in training. A step reads those beyond it from their files."""
 _PADDING = 64
 """The CPU compiles a bfloat16 product for each new shape, so batches come in few lengths."""
-
-
-class Sampling(NamedTuple):
-    tiles: int
-    """In a sample. 0 leaves every bag whole."""
-    samples: int = 16
-    """Of each bag, for the steps to choose from."""
 
 
 class Sample(NamedTuple):
@@ -42,27 +37,33 @@ def sample_tiles(clusters: np.ndarray, count: int, rng: np.random.Generator) -> 
 class TrainingBags:
     """A sample depends on `rng`, its bag and its number, and not on whether memory holds it.
 
-    `centres` has, for each bag that is sampled, the mean feature of each of its clusters.
+    A sample has `step_tiles` tiles; 0 leaves every bag whole. `centres` has, for each bag that is
+    sampled, the mean feature of each of its clusters.
     """
 
     def __init__(
         self,
         whole: Bags,
         centres: Sequence[np.ndarray | None],
-        sampling: Sampling,
+        step_tiles: int,
         dtype: torch.dtype,
         rng: np.random.Generator,
     ) -> None:
         self.whole, self._centres, self._dtype = whole, centres, dtype
-        self.sizes = whole.sizes.clip(max=sampling.tiles) if sampling.tiles else whole.sizes
+        self.sizes = whole.sizes.clip(max=step_tiles) if step_tiles else whole.sizes
         # A generator of its own leaves the networks' starts and batches as they are with all tiles.
         (self._rng,) = rng.spawn(1)
         self._seed = int(self._rng.integers(2**63))
-        self._samples = np.where(self.sizes < whole.sizes, sampling.samples, 1)
+        self._samples = np.where(self.sizes < whole.sizes, SAMPLES, 1)
         self._padding = whole.mean.new_zeros(_PADDING, len(whole.mean), dtype=dtype)
         self._resident: dict[tuple[int, int], Sample] = {}
-        self._room = _room(whole.device)
-        self.all_fit = self._padding[0].nbytes * int(self.sizes @ self._samples) <= self._room
+        needed, room = (
+            int(self.sizes @ self._samples),
+            _room(whole.device) // self._padding[0].nbytes,
+        )
+        self.all_fit = needed <= room
+        # In one piece: kept among each step's temporaries, samples would pin twice the memory.
+        self._free = self._padding.new_empty(min(needed, room), len(whole.mean))
 
     def choose(self) -> np.ndarray:
         """For a step, the number of each bag's sample."""
@@ -87,11 +88,11 @@ class TrainingBags:
             tiles = sample_tiles(clusters, self.sizes[row], rng)
             features, clusters = whole.standardised(patient.features(tiles)), clusters[tiles]
             _move_to(features, clusters, whole.standardised(centres))
-        sample = Sample(features.to(self._dtype), clusters)
-        if sample.features.nbytes <= self._room:
-            self._room -= sample.features.nbytes
-            self._resident[row, number] = sample
-        return sample
+        if (count := len(features)) > len(self._free):
+            return Sample(features.to(self._dtype), clusters)
+        kept, self._free = self._free[:count].copy_(features), self._free[count:]
+        self._resident[row, number] = Sample(kept, clusters)
+        return self._resident[row, number]
 
 
 def _move_to(features: Tensor, clusters: np.ndarray, centres: Tensor) -> None:

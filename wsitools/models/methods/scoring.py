@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from wsitools.models.methods.bag_learner import BagLearner, BagNetwork, TileLinear
 from wsitools.models.methods.bags import Batch
 from wsitools.models.methods.learner import percentile_ranks
-from wsitools.models.methods.sampling import Sampling
 from wsitools.options import Options
 
 Ranks = Callable[[np.ndarray], np.ndarray]
@@ -117,8 +116,8 @@ class ScoringLearner(BagLearner):
 
 
 class DeepDisMisl(ScoringLearner):
-    def usual_sampling(self) -> Sampling:
-        return Sampling(0)  # No sample has the bag's highest and lowest scores.
+    def usual_step_tiles(self) -> int:
+        return 0  # No sample has the bag's highest and lowest scores.
 
     def build(self) -> BagNetwork:
         return RankingNetwork(self.width, self.ranks, self.options)
