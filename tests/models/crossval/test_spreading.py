@@ -16,6 +16,8 @@ from wsitools.files.tables import TileTable
 from wsitools.models.crossval import cluster
 from wsitools.models.crossval.fitter import default_workers
 from wsitools.models.crossval.plan import Plan
+from wsitools.models.methods import sampling
+from wsitools.models.methods.pixels import tile_networks
 from wsitools.models.methods.tabular import MeanFeature
 
 CROSSVAL = "crossval bags --labels labels.csv --folds 3"
@@ -78,6 +80,25 @@ def test_a_later_methods_input_is_refused_before_any_fit(run, fits):
     command = "crossval tables --labels labels.csv --folds 2 --jobs 1 --tissues SKIN"
     done = run(f"{command} --method areas,deepconvsurv,tissue-convsurv", status=2)
     assert "no tissue SKIN" in done.messages[-1] and fits == []
+
+
+def test_tiles_too_small_for_a_later_network_are_refused_before_any_fit(run, fits, monkeypatch):
+    write_tissue_tables(8)
+    monkeypatch.setattr(tile_networks, "SMALLEST_SIDE", 100)
+    done = run("crossval tables --labels labels.csv --jobs 1 --method areas,deepconvsurv", status=2)
+    assert "raise --size" in done.messages[-1] and fits == []
+
+
+@forks
+def test_workers_divide_the_memory_that_a_fit_may_keep(run, monkeypatch):
+    def note_room(bags, *arguments, start=sampling.TrainingBags.__init__):
+        start(bags, *arguments)
+        Path(f"room-{bags._free.nbytes}").touch()
+
+    monkeypatch.setattr(sampling.TrainingBags, "__init__", note_room)
+    monkeypatch.setattr(sampling, "RESIDENT_BYTES", 2000)
+    run(f"{CROSSVAL} --method meanpool --epochs 1 --no-linear-path --jobs 2")
+    assert list(Path().glob("room-*")) == [Path("room-1000")]
 
 
 def test_a_fold_without_deaths_to_learn_from_is_refused_before_any_fit(run, fits):

@@ -46,12 +46,16 @@ class Fitter:
             with threadpool_limits(1, "blas"):
                 learner = build(self.plan.cohort_of(method), chosen.options)
             self._learners[method] = self._open.enter_context(closing(learner))
+            learner.check_trainable()
 
     def run(self, tasks: Sequence[Task]) -> Generator[Finished, None, None]:
         """In the order that they finish."""
         self.prepare(task.method for task in tasks)
+        count = self._workers(len(tasks))
+        for learner in self._learners.values():
+            learner.concurrent_fits = count
         with _one_thread():
-            if (count := self._workers(len(tasks))) > 1:
+            if count > 1:
                 import_module("scipy.optimize")  # Once, and not in every worker.
                 yield from map_forked(self._fit, tasks, count)
             else:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import wsitools
+from wsitools.files.mapping import MappedRows
 from wsitools.files.tables import STAGES, TileTable
 from wsitools.models.crossval.plan import Plan
 from wsitools.models.model import Model
@@ -20,6 +21,7 @@ from wsitools.threads import map_ahead, usable_cores
 from wsitools.vision.catalog import find_encoder
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-survival", "torch")
+_BLOCK_ROWS = 1024
 
 
 def study_key(plan: Plan) -> str:
@@ -58,7 +60,7 @@ def method_keys(study: Study, shared: str) -> list[str]:
 
 def _table_key(table: TileTable, stages: set[str]) -> str:
     columns = [name for stage in sorted(stages) for name in STAGES[stage].columns if name in table]
-    arrays: dict[str, Any] = {name: table[name] for name in columns}
+    arrays: dict[str, Any] = {name: table.stored(name) for name in columns}
     if table.slide is None and "features" in arrays:  # Its identity is their hash already.
         arrays["features"] = arrays["features"].dtype.str, arrays["features"].shape
     slide = table.slide and repr(replace(table.slide, path=""))
@@ -83,8 +85,10 @@ def _device(settings: Settings) -> list[str]:
 def _hash(*values: object) -> str:
     """Of what JSON can hold, and arrays."""
 
-    def described(array: np.ndarray) -> list[object]:
-        content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    def described(array: np.ndarray | MappedRows) -> list[object]:
+        content = hashlib.sha256()
+        for start in range(0, len(array), _BLOCK_ROWS):
+            content.update(array[start : start + _BLOCK_ROWS].tobytes())
         return [array.dtype.str, array.shape, content.hexdigest()]
 
     return hashlib.sha256(json.dumps(values, default=described).encode()).hexdigest()[:32]

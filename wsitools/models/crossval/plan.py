@@ -78,8 +78,9 @@ class Plan:
         ]
 
     def cohort_of(self, method: int) -> Cohort:
-        is_guided = self.study.methods[method].method.can_be_guided
-        return self.study.cohort if is_guided else replace(self.study.cohort, prior_risks=None)
+        if self.study.methods[method].method.can_be_guided:
+            return self.study.cohort
+        return replace(self.study.cohort, prior_risks=None, prior_directions={})
 
     def run(self, task: Task, learner: Learner) -> FoldResult:
         chosen, is_real = self.study.methods[task.method], not task.shuffle

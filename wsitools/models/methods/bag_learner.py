@@ -120,7 +120,8 @@ class BagLearner(Learner):
     ) -> dict[str, np.ndarray]:
         """The weights of a network for each of `parts`, which are positions among `rows`."""
         centres = [self.centres[row] for row in rows]
-        bags = TrainingBags(self.bags(rows, scaling), centres, self.step_tiles, dtype, rng)
+        whole = self.bags(rows, scaling)
+        bags = TrainingBags(whole, centres, self.step_tiles, dtype, rng, self.concurrent_fits)
         arrays: dict[str, np.ndarray] = {}
         for member, own in enumerate(parts):
             steps = len(batches(own, self.options.batch_size))

@@ -37,10 +37,15 @@ class Learner(ABC):
 
     score_kind = "score"
     """What `score_tiles` gives: "attention", "score" (higher is riskier) or "selected"."""
+    concurrent_fits = 1
+    """How many processes fit at once, and so share the memory that one fit may take."""
 
     def __init__(self, cohort: Cohort, options: Options) -> None:
         self.cohort = cohort
         self.options = options
+
+    def check_trainable(self) -> None:  # noqa: B027
+        """Raise now what `fit` would, whatever its patients."""
 
     @abstractmethod
     def fit(self, rows: np.ndarray, outcomes: Outcomes, rng: np.random.Generator) -> Fit:

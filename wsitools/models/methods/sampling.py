@@ -48,6 +48,7 @@ class TrainingBags:
         step_tiles: int,
         dtype: torch.dtype,
         rng: np.random.Generator,
+        concurrent_fits: int = 1,
     ) -> None:
         self.whole, self._centres, self._dtype = whole, centres, dtype
         self.sizes = whole.sizes.clip(max=step_tiles) if step_tiles else whole.sizes
@@ -57,10 +58,8 @@ class TrainingBags:
         self._samples = np.where(self.sizes < whole.sizes, SAMPLES, 1)
         self._padding = whole.mean.new_zeros(_PADDING, len(whole.mean), dtype=dtype)
         self._resident: dict[tuple[int, int], Sample] = {}
-        needed, room = (
-            int(self.sizes @ self._samples),
-            _room(whole.device) // self._padding[0].nbytes,
-        )
+        needed = int(self.sizes @ self._samples)
+        room = _room(whole.device) // concurrent_fits // self._padding[0].nbytes
         self.all_fit = needed <= room
         # In one piece: kept among each step's temporaries, samples would pin twice the memory.
         self._free = self._padding.new_empty(min(needed, room), len(whole.mean))

@@ -66,6 +66,9 @@ class PixelLearner(Learner):
     def tile_risks(self, arrays: Arrays, rows: np.ndarray) -> Iterator[TileResults]:
         """Those tiles of these patients that a network reads, with their risks."""
 
+    def check_trainable(self) -> None:
+        self._build()
+
     def close(self) -> None:
         self.sample.close()
 
@@ -82,17 +85,14 @@ class PixelLearner(Learner):
 
         dtype = training_dtype(self.cohort.settings, self.device)
 
-        def build() -> TileNetwork:
-            if self.backbone:
-                return tile_networks.pretrained(self.backbone)
-            return tile_networks.deep_conv_surv(self.sample.side)
-
         def risks(network: TileNetwork, items: np.ndarray) -> Tensor:
             with computing_in(dtype, self.device):
                 return network(self._pixels(tiles[items]))[:, -1]
 
         with _repeatable():
-            network = train(build, risks, outcomes[owners], self.options, rng, self.device, owners)
+            network = train(
+                self._build, risks, outcomes[owners], self.options, rng, self.device, owners
+            )
             # After a short training, the running statistics still recall their first guess.
             drawn = batches(rng.permutation(tiles)[:_CALIBRATION_TILES], self.options.batch_size)
             update_bn(map(self._pixels, drawn), network)
@@ -121,6 +121,11 @@ class PixelLearner(Learner):
             if not np.isfinite(results).all():
                 raise WsitoolsError("a network's output is not finite; lower --learning-rate")
             yield tiles, results
+
+    def _build(self) -> TileNetwork:
+        if self.backbone:
+            return tile_networks.pretrained(self.backbone)
+        return tile_networks.deep_conv_surv(self.sample.side)
 
     def _pixels(self, tiles: np.ndarray) -> Tensor:
         return torch.from_numpy(self.sample.pixels(tiles)).to(self.device)
