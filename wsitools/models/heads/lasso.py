@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from wsitools.models.heads.ridge import fit_ridge, lbfgs
 from wsitools.models.heads.training import MIN_RIDGE, CoxLoss, Head, TrainingSet
-from wsitools.models.heads.tuning import PENALTY, fit_penalised, loss_scorer, penalty_path
+from wsitools.models.heads.tuning import PENALTY, best_step, loss_scorer, penalty_path
 from wsitools.options import Option
 
 _PENALTIES_AT_ONCE = 5
@@ -25,7 +26,7 @@ def fit_elastic_net(training: TrainingSet, l1_ratio: float) -> dict[str, np.ndar
     strongest = 0.95 * max(np.abs(slope @ x)[~unpenalised].max(), MIN_RIDGE) / len(x) / l1_ratio
     series = penalty_path(training, strongest, 0.85, strongest / 300)
 
-    def path(rows: np.ndarray) -> Iterator[tuple[tuple[np.ndarray, float], np.ndarray]]:
+    def path(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         weights = training.covariate_weights(rows)
         for first in range(0, len(series), _PENALTIES_AT_ONCE):
             penalties = series[first : first + _PENALTIES_AT_ONCE]
@@ -35,10 +36,18 @@ def fit_elastic_net(training: TrainingSet, l1_ratio: float) -> dict[str, np.ndar
                     weights = solved[step]
                 else:
                     weights = _by_lbfgs(training, rows, penalty, l1_ratio, weights)
-                yield (weights, penalty), x @ weights
+                yield weights, x @ weights
 
-    weights, penalty = fit_penalised(training, path, loss_scorer(training, CoxLoss))
-    return {"weights": weights, "penalty": np.array(penalty)}
+    step = len(series) - 1
+    if training.options.penalty is None:
+        step = best_step(training, path, loss_scorer(training, CoxLoss))[0]
+    # Coxnet starts afresh at each run of penalties, so it can skip the runs before the last.
+    last_run = series[step - step % _PENALTIES_AT_ONCE : step + 1]
+    if len(solved := _by_coxnet(training, training.rows, last_run, l1_ratio)) == len(last_run):
+        weights = solved[-1]
+    else:
+        weights, _ = next(islice(path(training.rows), step, None))
+    return {"weights": weights, "penalty": np.array(series[step])}
 
 
 def _by_coxnet(
@@ -56,7 +65,9 @@ def _by_coxnet(
 
     outcomes = training.outcomes[rows]
     tolerance = 1e-14 if len(rows) == len(training.x) else 1e-9
-    coxnet = CoxnetSurvivalAnalysis(alphas=penalties, l1_ratio=l1_ratio, tol=tolerance)
+    coxnet = CoxnetSurvivalAnalysis(
+        alphas=penalties, l1_ratio=l1_ratio, tol=tolerance, copy_X=False
+    )
     with warnings.catch_warnings(action="error"), suppress(ArithmeticError, ValueError, Warning):
         coxnet.fit(training.x[rows], Surv.from_arrays(outcomes.event, outcomes.time))
         return list(coxnet.coef_.T)

@@ -72,30 +72,40 @@ class PairwiseHingeLoss:
         member = later | outcomes.event
         blocks = ((ranks >> (bits + 1)) * len(bits) + bits)[member]
         order = np.argsort(blocks, kind="stable")
-        self.blocks, self.later = blocks[order], later[member][order]
-        self.patients = np.nonzero(member)[1][order]
-        self.starts = np.searchsorted(self.blocks, self.blocks, side="left")
-        self.ends = np.searchsorted(self.blocks, self.blocks, side="right")
-        survivors = np.concatenate([[0], np.cumsum(self.later)])
-        pairs = (survivors[self.ends] - survivors[self.starts])[~self.later].sum()
+        blocks, later = blocks[order], later[member][order]
+        # A patient has two values: one as the first of a pair, and one as the second.
+        self._entries = np.nonzero(member)[1][order] + len(outcomes) * later
+        self._offsets = blocks * 2 * len(outcomes)
+        # The bounds of a block among the firsts alone, and among the seconds alone.
+        self._firsts_start = np.searchsorted(blocks[~later], blocks[later], side="left")
+        self._seconds_end = np.searchsorted(blocks[later], blocks[~later], side="right")
+        pairs = (self._seconds_end - np.searchsorted(blocks[later], blocks[~later])).sum()
         self.scale = outcomes.event.sum() / max(pairs, 1)
 
     def __call__(self, risk: np.ndarray) -> tuple[float, np.ndarray]:
-        # A pair costs the square of the amount by which `later` has the higher of these values.
+        # A pair costs the square of the amount by which its second has the higher of these values.
         values = np.concatenate([risk - 1, risk]) - risk.mean()
+        ascending = np.argsort(values)
         places = np.empty(len(values), np.int64)
-        places[np.argsort(values)] = np.arange(len(values))
-        entries = self.patients + len(risk) * self.later
-        order = np.argsort(self.blocks * len(values) + places[entries])
-        value, later = values[entries[order]], self.later[order]
+        places[ascending] = np.arange(len(values))
+        entries = ascending[np.sort(self._offsets + places[self._entries]) - self._offsets]
+        at_firsts, at_seconds = map(np.flatnonzero, (entries < len(risk), entries >= len(risk)))
+        firsts, seconds = entries[at_firsts], entries[at_seconds]
+        first, second = values[firsts], values[seconds]
 
-        totals = np.zeros((4, len(value) + 1))
-        np.cumsum([~later, ~later * value, later, later * value], axis=1, out=totals[:, 1:])
-        count_below, sum_below = totals[:2, 1:] - totals[:2].take(self.starts, axis=1)
-        count_above, sum_above = totals[2:].take(self.ends, axis=1) - totals[2:, 1:]
-        slope = np.where(later, count_below * value - sum_below, count_above * value - sum_above)
-        gradient = np.bincount(self.patients[order], slope, len(risk))
-        return self.scale * (slope @ value) / 2, self.scale * gradient
+        seconds_below = at_firsts - np.arange(len(firsts))
+        firsts_below = at_seconds - np.arange(len(seconds))
+        first_slope = _excess(first, second, seconds_below, self._seconds_end)
+        second_slope = _excess(second, first, self._firsts_start, firsts_below)
+        gradient = np.bincount(firsts, first_slope, len(risk))
+        gradient = gradient + np.bincount(seconds - len(risk), second_slope, len(risk))
+        return self.scale * (first_slope @ first + second_slope @ second) / 2, self.scale * gradient
+
+
+def _excess(own: np.ndarray, others: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    """For each of `own`, the sum of its differences from `others[start:stop]`."""
+    running = np.concatenate([[0], np.cumsum(others)])
+    return (stop - start) * own - (running[stop] - running[start])
 
 
 KERNEL = Option("kernel", str, "The kernel of ssvm.", default="rbf", choices=("rbf", "linear"))

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from wsitools.models.heads.training import CoxLoss, Head, TrainingSet, cox_weights
 from wsitools.models.heads.tuning import STEPS, fit_boosted, loss_scorer
 from wsitools.options import Option
 from wsitools.seeds import generator
 from wsitools.survival.outcomes import Outcomes
+from wsitools.threads import usable_cores
 
 MAX_PATIENTS_PER_TREE = 1000
 MAX_TIME_STEPS = 50
@@ -33,6 +35,7 @@ def fit_rsf(training: TrainingSet) -> dict[str, np.ndarray]:
         training.options.trees,
         max_samples=min(len(x), MAX_PATIENTS_PER_TREE),
         low_memory=True,
+        n_jobs=_allowed_threads(),
         **tree_parameters(len(x), x.shape[1], training.seed),
     )
     forest.fit(x, Surv.from_arrays(training.outcomes.event, coarse_times(training.outcomes)))
@@ -42,6 +45,12 @@ def fit_rsf(training: TrainingSet) -> dict[str, np.ndarray]:
         weights, share = _combine_with_covariates(training, arrays, forest.estimators_samples_)
         arrays["value"] *= share
     return arrays | {"weights": weights}
+
+
+def _allowed_threads() -> int:
+    """`train` and `crossval` say how many by limiting BLAS. The trees are the same for any."""
+    limits = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return min([usable_cores(), *limits])
 
 
 def coarse_times(outcomes: Outcomes) -> np.ndarray:
