@@ -24,16 +24,22 @@ _REPEATED_UNDER = 1.5
 """Seconds. Quick runs are noisy, and cheap to repeat."""
 
 
+def write_features(folder, patients, width):
+    """The paths of a feature table, and of its labels."""
+    x, outcomes = planted(patients, width)
+    names = [f"p{number}" for number in range(patients)]
+    columns = {f"x{number}": column for number, column in enumerate(x.T)}
+    table = write_csv(folder / "features.csv", patient=names, **columns)
+    return table, write_labels(folder / "outcomes.csv", names, outcomes)
+
+
 def write_inputs(folder, scale):
     folder.mkdir()
     count = PATIENTS * scale
     for name, table in vars(simulated_study(count, count // 3)).items():
         table.to_csv(folder / f"{name}.csv", index=False)
-    x, outcomes = planted(count, COLUMNS)
-    names = [f"p{number}" for number in range(count)]
-    write_csv(folder / "features.csv", patient=names, **{f"x{n}": c for n, c in enumerate(x.T)})
-    labels = write_labels(folder / "outcomes.csv", names, outcomes)
-    wsitools.train(folder / "features.csv", labels=labels, output=folder / "model.npz")
+    features, labels = write_features(folder, count, COLUMNS)
+    wsitools.train(features, labels=labels, output=folder / "model.npz")
     large_table(folder, np.sqrt(scale / 10)).save(folder / "table.npz")
     for name, copies in (("large.svs", SLIDES), ("table.npz", TABLES)):
         (many := folder / f"{name[-3:]}s").mkdir()
@@ -60,8 +66,8 @@ def cases(folder):
         adjusted | {"output": folder / "r.html"},
     )
     views = {"show": "slide,tissue,areas,score", "output": folder / "views.png"}
-    yield "four views of 5,500 tiles", "plot", [folder / "table.npz"], views
-    yield f"{SLIDES} slides of 5,500 tiles", "qc", [folder / "svss"], {}
+    yield "four views of 5,000 tiles", "plot", [folder / "table.npz"], views
+    yield f"{SLIDES} slides of 5,000 tiles", "qc", [folder / "svss"], {}
     yield f"{TABLES} tables", "info", [folder / "npzs"], {}
     table, size = folder / "features.csv", f"{patients} × {COLUMNS}"
     yield size, "predict", [folder / "model.npz", table], {}

@@ -8,8 +8,8 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.svm import FastKernelSurvivalSVM
 from sksurv.util import Surv
 
+from tests.bench.bench_growth import write_features
 from tests.bench.harness import Row, run_wsitools, seconds
-from tests.support.bag_cohorts import write_csv, write_labels
 from tests.support.head_cases import planted, standardised
 from wsitools.models.heads import HEADS, fit_head
 from wsitools.models.heads.svm import PairwiseHingeLoss
@@ -45,11 +45,8 @@ def _fitting(name, data, repeats=1, options=None):
     return seconds(lambda: fit_head(name, *data, options=options), repeats)
 
 
-def _whole_command(work, x, outcomes):
-    names = [f"p{number}" for number in range(len(x))]
-    columns = {f"x{number}": column for number, column in enumerate(x.T)}
-    table = write_csv(work / "heads.csv", patient=names, **columns)
-    labels = write_labels(work / "heads-labels.csv", names, outcomes)
+def _whole_command(work):
+    table, labels = write_features(work, PATIENTS, COLUMNS)
     ours = "train", table, "--labels", labels, "--head", "lasso-cox"
     theirs = [sys.executable, "-c", PEER_SCRIPT, table, labels]
     return Row(
@@ -63,7 +60,7 @@ def _whole_command(work, x, outcomes):
 
 def rows(work):
     x, outcomes = usual = planted(PATIENTS, COLUMNS)
-    yield _whole_command(work, x, outcomes)
+    yield _whole_command(work)
     scaled, y = standardised(x, x), Surv.from_arrays(outcomes.event, outcomes.time)
     for name, peer in _peers(outcomes).items():
         yield Row(
