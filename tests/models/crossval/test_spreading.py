@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.tables import TileTable
 from wsitools.models.crossval import cluster
 from wsitools.models.crossval.fitter import default_workers
+from wsitools.models.crossval.forked import map_forked
 from wsitools.models.crossval.plan import Plan
 from wsitools.models.methods import sampling
 from wsitools.models.methods.pixels import tile_networks
@@ -65,6 +67,17 @@ def test_a_worker_that_is_killed_stops_the_run_and_the_others(run, monkeypatch):
     monkeypatch.setattr(Plan, "run", fit)
     (message,) = run(f"{CROSSVAL} --method meanfeature --jobs 2", status=1).messages
     assert "died (killed)" in message and multiprocessing.active_children() == []
+
+
+@forks
+def test_workers_that_outgrow_their_memory_give_way_and_lose_no_item():
+    def hungry(item):
+        held = np.ones(50_000_000, np.uint8)
+        time.sleep(0.2)
+        return item, os.getpid(), held.size
+
+    items, pids, _ = zip(*map_forked(hungry, range(4), 3, 80_000_000), strict=True)
+    assert sorted(items) == [0, 1, 2, 3] and len(set(pids)) < 3
 
 
 @pytest.mark.parametrize(

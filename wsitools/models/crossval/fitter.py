@@ -21,7 +21,8 @@ from wsitools.stages import workers
 from wsitools.threads import usable_cores
 
 MOST_WORKERS = 8
-"""By default, since each needs memory for the fit that it works on."""
+"""By default. These or fewer share `WORKERS_BYTES`, and any more get as large a share."""
+WORKERS_BYTES = 1_900_000_000
 
 
 class Fitter:
@@ -57,7 +58,8 @@ class Fitter:
         with _one_thread():
             if count > 1:
                 import_module("scipy.optimize")  # Once, and not in every worker.
-                yield from map_forked(self._fit, tasks, count)
+                room = WORKERS_BYTES * max(count, MOST_WORKERS) // MOST_WORKERS
+                yield from map_forked(self._fit, tasks, count, room)
             else:
                 yield from map(self._fit, tasks)
 
@@ -72,8 +74,6 @@ class Fitter:
             return 1
         if jobs := self.plan.study.cohort.settings.jobs:
             return min(jobs, fits)
-        if any(vars(learner.options).get("backbone") for learner in self._learners.values()):
-            return 1  # Fine-tuning one encoder takes gigabytes.
         return min(default_workers(fits, usable_cores()), MOST_WORKERS)
 
     def _needs_this_process(self) -> bool:
