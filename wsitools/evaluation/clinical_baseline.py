@@ -12,6 +12,7 @@ from wsitools.evaluation.predictions import Fold, Predictions
 from wsitools.files.headers import column_key
 from wsitools.files.sheets import examples
 from wsitools.models.heads import DEFAULT_HEAD, fit_head, predict_head
+from wsitools.survival.cox import baseline_hazard
 from wsitools.survival.folds import assign_folds
 from wsitools.survival.outcomes import Outcomes
 
@@ -86,8 +87,6 @@ def _fit_and_predict(
     name: str, training: Patients, scored: Patients, horizons: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Risks as the method `clinical` gives them, and chances of survival, a row a horizon."""
-    from sksurv.linear_model.coxph import BreslowEstimator
-
     encoding = Covariates.fit(training.columns)
     x, outcomes = encoding.transform(training.columns), training.outcomes
     if not (outcomes.event.any() and np.ptp(x, axis=0).any()):
@@ -98,7 +97,6 @@ def _fit_and_predict(
     head = fit_head(DEFAULT_HEAD, x, outcomes, unpenalised=np.ones(x.shape[1], bool))
     risk = predict_head(head, encoding.transform(scored.columns))
     known = predict_head(head, x).clip(-_MOST_RISK, _MOST_RISK)
-    breslow = BreslowEstimator().fit(known, outcomes.event, outcomes.time)
-    steps = breslow.cum_baseline_hazard_
-    hazards = np.append(0, steps.y)[np.searchsorted(steps.x, horizons, side="right")]
+    times, baseline = baseline_hazard(known, outcomes)
+    hazards = np.append(0, baseline)[np.searchsorted(times, horizons, side="right")]
     return risk, np.exp(-np.outer(hazards, np.exp(risk.clip(-_MOST_RISK, _MOST_RISK))))

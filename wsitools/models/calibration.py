@@ -12,7 +12,7 @@ import numpy as np
 from wsitools.durations import Duration
 from wsitools.errors import UsageError
 from wsitools.options import Option, shown
-from wsitools.survival.cox import fit_cox
+from wsitools.survival.cox import baseline_hazard, fit_cox
 from wsitools.survival.outcomes import Outcomes
 
 AT = Option(
@@ -41,14 +41,12 @@ def fit_calibration(risks: np.ndarray, outcomes: Outcomes) -> dict[str, np.ndarr
         # A higher risk never gets a better prognosis.
         log_hazards[1:] = (slopes.clip(min=0) * np.diff(knots) / bounded.std()).cumsum()
         log_hazards -= np.median(log_hazards)
-    times, deaths = np.unique(outcomes.time[outcomes.event], return_counts=True)
-    order = np.argsort(outcomes.time)
-    at_risk = np.exp(np.interp(risks, knots, log_hazards))[order][::-1].cumsum()[::-1]
+    times, baseline = baseline_hazard(np.interp(risks, knots, log_hazards), outcomes)
     return {
         "knots": knots,
         "log_hazards": log_hazards,
         "times": times,
-        "baseline": (deaths / at_risk[np.searchsorted(outcomes.time[order], times)]).cumsum(),
+        "baseline": baseline,
         "follow_up": np.array(outcomes.time.max()),
     }
 

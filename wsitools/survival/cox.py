@@ -122,6 +122,14 @@ def fit_cox(
     return CoxFit(beta, information)
 
 
+def baseline_hazard(score: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """The times of deaths, and Breslow's cumulative hazard at each for a score of 0, pooled."""
+    times, deaths = np.unique(outcomes.time[outcomes.event], return_counts=True)
+    order = np.argsort(outcomes.time)
+    at_risk = np.exp(score)[order][::-1].cumsum()[::-1]
+    return times, (deaths / at_risk[np.searchsorted(outcomes.time[order], times)]).cumsum()
+
+
 def _shifted(score: np.ndarray) -> np.ndarray:
     return np.maximum(score - score.max(), _LOWEST_SCORE)
 
