@@ -31,6 +31,32 @@ def test_the_cox_table_is_rs():
     assert table.iloc[0][list(expected)].to_dict() == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("cut", "expected"),
+    [
+        ("median", [3.26115405e-14, 3.10939991, 2.29099021, 0.89915804]),
+        ("tertiles", [9.29111851e-16, 4.80256807, 3.24820178, 0.9285483]),
+    ],
+)
+def test_the_comparison_of_groups_is_rs(cut, expected):
+    last = wsitools.km(POOLED, column="marker", cut=cut, strata="cancer").iloc[-1]
+    found = last[["logrank_p", "hazard_ratio", "hr_low", "ph_p"]].tolist()
+    assert found == pytest.approx(expected, rel=1e-5, abs=0) and last["strata"] == "cancer"
+
+
+def test_groups_that_share_no_stratum_are_not_compared():
+    last = wsitools.km(POOLED, column="cancer", strata="cancer").iloc[-1]
+    assert last[["logrank_p", "hazard_ratio"]].isna().all()
+
+
+def test_groups_within_strata_lose_a_degree_of_freedom_for_each_stratum():
+    side = np.where(POOLED["marker"] > POOLED["marker"].median(), "+", "-")
+    table = POOLED.assign(kind=POOLED["cancer"] + side)
+    found = wsitools.km(table, column="kind", strata="cancer")["logrank_p"][0]
+    # R's survdiff in each cancer alone gives statistics that add up to this.
+    assert found == pytest.approx(np.exp(-57.5712529 / 2), rel=1e-5, abs=0)
+
+
 @pytest.mark.parametrize("figure", ["c_index", "auc", "uno_c"])
 def test_telling_the_strata_apart_earns_nothing(figure):
     table = POOLED.assign(risk=POOLED["cancer"].eq("PAAD") * 1.0)
@@ -56,7 +82,7 @@ def stratified():
     return wsitools.crossval(FEATURES, labels=LABELS, strata="cancer", name="stratified")
 
 
-@pytest.mark.parametrize("command", [evaluate, wsitools.cox])
+@pytest.mark.parametrize("command", [evaluate, wsitools.cox, wsitools.km])
 @pytest.mark.parametrize("strata", [None, "cancer"])
 def test_the_strata_of_crossval_need_no_labels(stratified, command, strata):
     bare = stratified.drop(columns=["strata", "stratum"])

@@ -297,8 +297,27 @@ def test_the_methods_name_a_models_teachers_and_strata(report):
         assert words in text
 
 
-def test_pooling_stratified_risks_is_flagged(report):
-    assert flagged(report(STUDY.validation.assign(strata="cancer", stratum="a")), "pools them")
+def test_a_report_within_strata_gives_rs_figures(report):
+    # concordance, survdiff and coxph, with strata(cancer)
+    features, labels = two_cancers()
+    made = report(features.rename(columns={"marker": "risk"}), labels=labels, strata="cancer")
+    high = made.tables["risk_groups"].iloc[-1]
+    found = made.tables["discrimination"]["c_index"][0], high["logrank_p"], high["hazard_ratio"]
+    assert found == pytest.approx((0.699965, 3.26115e-14, 3.1094), rel=1e-5, abs=0)
+    assert "stratified by cancer" in made.html
+
+
+def test_a_validation_cohort_takes_the_strata_of_crossval(report):
+    own = STUDY.development.merge(STUDY.labels[["patient", "stage"]], on="patient")
+    development = own.rename(columns={"stage": "stratum"}).assign(strata="stage")
+    unasked = report(development, STUDY.validation, adjust="age")
+    asked = report(STUDY.development, STUDY.validation, adjust="age", strata="stage")
+    assert unasked.tables["discrimination"].equals(asked.tables["discrimination"])
+
+
+def test_a_cohort_that_lacks_the_strata_is_flagged(report):
+    development = STUDY.development.assign(strata="cancer", stratum="a")
+    assert flagged(report(development, STUDY.validation), "pools them in the validation cohort")
 
 
 def test_another_models_risks_are_flagged(report):

@@ -17,6 +17,9 @@ counts once, in the group that most repeats gave them. With --cut, risks from se
 are first ranked within each. After crossval, p-values and intervals are corrected for the
 dependence between folds, and uncorrected_p has the plain log-rank p-value.
 
+With strata, the tests and hazard ratios compare patients within each; the curves, medians and
+restricted means pool them.
+
 --cut optimal takes the cut that best separates survival, with a tenth of the patients or more
 on each side. logrank_p is then corrected for the search. The hazard ratio is still
 optimistic: confirm it on other patients with --cut NUMBER.

@@ -41,9 +41,8 @@ def compare_groups(
     for everyone in named_by(column, methods):
         rows, grouping = group_patients(everyone, column, cut)
         covariates = _covariates(rows, adjust) if adjust else None
-        comparisons.append(
-            compare_survival(rows.method, grouping, rows.outcomes, covariates, horizon)
-        )
+        comparison = compare_survival(rows.method, grouping, rows.outcomes, covariates, horizon)
+        comparisons.append(replace(comparison, strata=rows.strata))
     return comparisons
 
 

@@ -14,6 +14,7 @@ from wsitools.evaluation.groups import compare_groups
 from wsitools.evaluation.risks import (
     ALLOW_SEEN,
     PLOT,
+    STRATA,
     TITLE,
     endpoint_of,
     horizon_in,
@@ -70,6 +71,7 @@ _CURVES = (
         "T",
         default_text="the last time that every group's curve reaches",
     ),
+    STRATA,
     Option("curves", bool, "Give the curves, a row a step, not the summary."),
     PLOT,
     TITLE,
@@ -85,6 +87,7 @@ def km(
     cut: str | float | None = None,
     adjust: Sequence[str] = (),
     horizon: float | str | None = None,
+    strata: str | None = None,
     curves: bool = False,
     plot: "Canvas | None" = None,
     title: str | None = None,
@@ -122,7 +125,7 @@ def km(
     where = _parse_cut(None if cut is None else str(cut))
     if adjust and curves and plot is None:
         raise UsageError("--curves gives no hazard ratio to adjust; leave out it or --adjust")
-    methods = read_risks(risks, output, options)
+    methods = [rows.stratified(strata) for rows in read_risks(risks, output, options)]
     unit = time_unit_of(methods)
     until = None if horizon is None else horizon_in(Duration(horizon), unit)
     comparisons = compare_groups(methods, column, where, adjust, until)
@@ -181,12 +184,15 @@ def _group_rows(
             row["adjusted_patients"] = group.adjusted_patients
         if any(each.out_of_fold or each.searched_p is not None for each in groupings):
             row |= _cells("uncorrected_p", comparison.uncorrected_p)
-        yield row | {
+        row |= {
             **_cells("ph_p rmst", comparison.ph_p, group.restricted_mean),
             "horizon": comparison.horizon,
             **_cells(_RMST_DIFFERENCE, *group.restricted_mean_difference),
             "flags": flags,
         }
+        if any(each.strata for each in everyone):
+            row["strata"] = comparison.strata
+        yield row
 
 
 def _cells(names: str, *figures: float) -> dict[str, float]:

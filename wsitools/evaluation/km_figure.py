@@ -185,6 +185,8 @@ def _notes(comparison: Comparison, adjusted_for: Sequence[str], scale: TimeScale
         notes.append(
             f"RMST difference at {scale.text(comparison.horizon)}: {shown.replace(' ', _NO_BREAK)}"
         )
+    if comparison.strata:
+        notes.append(f"Log-rank and HR stratified by {comparison.strata}; curves and RMST pooled")
     notes += [f"Caution: {headline.lower()}" for headline in headlines_of(comparison)]
     return [line for note in notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
 

@@ -79,6 +79,8 @@ class Comparison:
     per_deviation: Estimate
     """The hazard ratio for one standard deviation of the numbers behind the groups."""
     adjusted_per_deviation: Estimate
+    strata: str | None = None
+    """What the tests and hazard ratios were stratified by. Curves and their means are pooled."""
 
 
 def split_at_cut(

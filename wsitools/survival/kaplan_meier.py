@@ -116,20 +116,35 @@ class LogRank(NamedTuple):
 
 
 def logrank(groups: list[Outcomes]) -> LogRank:
-    """The test of equal survival in all groups."""
+    """The test of equal survival in all groups, within each stratum."""
+    by_stratum = [groups]
+    if strata := [group.strata for group in groups if group.strata is not None]:
+        by_stratum = [
+            [group[own == stratum] for group, own in zip(groups, strata, strict=True)]
+            for stratum in np.unique(np.concatenate(strata))
+        ]
+    excesses, variances = zip(*map(_excess_deaths, by_stratum), strict=True)
+    excess, variance = np.sum(excesses, axis=0), np.sum(variances, axis=0)
+    sizes, directions = np.linalg.eigh(variance)
+    # The excesses add up to 0, and so do those of any groups that share no stratum with the rest.
+    informative = sizes > 1e-10 * max(sizes.max(), 1)
+    if not informative.any():
+        return LogRank()
+    statistic = ((excess @ directions)[informative] ** 2 / sizes[informative]).sum()
+    last = np.flatnonzero(np.diag(variance) > 1e-12)[-1]
+    z = excess[last] / np.sqrt(variance[last, last])
+    return LogRank(float(statistic), int(informative.sum()), float(z))
+
+
+def _excess_deaths(groups: list[Outcomes]) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's observed less expected deaths, and their covariance."""
     time = np.unique(np.concatenate([group.time for group in groups]))
     at_risk, deaths, _ = np.array([_counts(group, time) for group in groups], float).swapaxes(0, 1)
     everyone, all_deaths = at_risk.sum(axis=0), deaths.sum(axis=0)
     share = at_risk / everyone
-    excess = (deaths - share * all_deaths).sum(axis=1)
     weighted = share * all_deaths * (everyone - all_deaths) / np.maximum(everyone - 1, 1)
     variance = np.diag(weighted.sum(axis=1)) - weighted @ share.T
-    informative = np.flatnonzero(np.diag(variance) > 1e-12)[1:]
-    if len(informative) == 0:
-        return LogRank()
-    excess, variance = excess[informative], variance[np.ix_(informative, informative)]
-    statistic = float(excess @ np.linalg.solve(variance, excess))
-    return LogRank(statistic, len(informative), float(excess[-1] / np.sqrt(variance[-1, -1])))
+    return (deaths - share * all_deaths).sum(axis=1), variance
 
 
 def _counts(outcomes: Outcomes, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,6 +12,7 @@ from wsitools.durations import Duration
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.evaluation.risks import (
     ALLOW_SEEN,
+    STRATA,
     MethodRows,
     endpoint_of,
     horizon_in,
@@ -76,6 +78,7 @@ if TYPE_CHECKING:
         default_text="the column group, or else the median",
         choices=("median", "tertiles", "quartiles"),
     ),
+    replace(STRATA, default_text="that of crossval --strata, or of --model"),
     Option("title", str, "The page's title.", "TEXT"),
     Option("bootstraps", int, "Resamples for each interval.", "N", low=100, high=100_000),
     Option("seed", int, "Fixes the resamples, and the clinical baseline's folds.", "N", low=0),
@@ -100,6 +103,7 @@ def report(
     method: str | None = None,
     horizon: Sequence[str | float] = (),
     cut: Literal["median", "tertiles", "quartiles"] | None = None,
+    strata: str | None = None,
     title: str | None = None,
     bootstraps: int = BOOTSTRAPS,
     seed: int = 0,
@@ -130,7 +134,7 @@ def report(
            (REMARK)", J Natl Cancer Inst, 2005.
     .. [2] Collins et al., "TRIPOD+AI statement", BMJ, 2024.
     """
-    from wsitools.reporting.report.cohorts import sort_into_cohorts
+    from wsitools.reporting.report.cohorts import sort_into_cohorts, stratified
     from wsitools.reporting.report.destination import Destination
     from wsitools.reporting.report.page import make_report
     from wsitools.reporting.report.results import Analysis, analyse
@@ -140,7 +144,8 @@ def report(
     inputs = [*given, options.get("labels"), validation_labels, model]
     destination = Destination(output, inputs)
     loaded = _model(model)
-    methods = _read(given, validation_labels, options)
+    trained_within = loaded.outcome.get("strata") if loaded else None
+    methods = stratified(_read(given, validation_labels, options), strata, trained_within)
     unit = time_unit_of(methods)
     horizons = sorted({horizon_in(Duration(each), unit) for each in horizon})
     analysis = Analysis(adjust, by, horizons, cut, bootstraps, seed)

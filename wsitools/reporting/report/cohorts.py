@@ -51,6 +51,19 @@ class FlowStage:
     events: int | None = None
 
 
+def stratified(
+    methods: Sequence[MethodRows], column: str | None, of_model: str | None
+) -> list[MethodRows]:
+    """By `column`, or else as crossval wrote. Other tables follow suit if the labels allow."""
+    methods = [rows.stratified(column) for rows in methods]
+    usual = next((rows.strata for rows in methods if rows.strata), of_model)
+    for number, rows in enumerate(methods):
+        if usual and not rows.strata:
+            with suppress(WsitoolsError):  # They lack the column, which is flagged.
+                methods[number] = rows.stratified(usual)
+    return methods
+
+
 def sort_into_cohorts(
     methods: Sequence[MethodRows], method: str | None, of_model: str | None
 ) -> list[ScoredCohort]:
@@ -98,7 +111,8 @@ def patient_flow(
     unscored.append(("no slide, or no risk", len(absent) - sum(count for _, count in unscored)))
     excluded = [(each.reason, each.count) for each in labels.exclusions(scored)]
     labelled = len(scored) - sum(count for _, count in excluded)
-    excluded.append(("risk left empty", labelled - len(cohort.rows.patients)))
+    empty = " or ".join(filter(None, ["risk", cohort.rows.strata]))
+    excluded.append((f"{empty} left empty", labelled - len(cohort.rows.patients)))
     names = {name.casefold() for name in (*labels.rows, *scored)}
     for reason, _ in (*unscored, *excluded):  # A column of full names or record numbers
         if (column := reason.partition("=")[0].rstrip("!")) in labels.sheet:

@@ -34,7 +34,7 @@ class Flag(NamedTuple):
 
 
 def find_flags(results: Sequence[Results], words: Vocabulary, model: "Model | None") -> list[Flag]:
-    flags = [Flag("", text, "patients") for text in _design(results)]
+    flags = [Flag("", text, "patients") for text in _design(results, model)]
     for each in results:
         by_section = [
             ("methods", _other_model(each, words, model)),
@@ -50,15 +50,17 @@ def find_flags(results: Sequence[Results], words: Vocabulary, model: "Model | No
     return flags
 
 
-def _design(results: Sequence[Results]) -> Iterator[str]:
+def _design(results: Sequence[Results], model: "Model | None") -> Iterator[str]:
+    used = [*(each.cohort.rows.strata for each in results), model and model.outcome.get("strata")]
+    strata = next(filter(None, used), None)
     for each in results:
         if each.cohort.role == TRAINING:
             seen = f"The model was trained on patients of {each.cohort.phrase}"
             yield f"{seen}, so those results are too good."
-        if strata := each.cohort.rows.stratified().strata:
+        if strata and not each.cohort.rows.strata:
             yield (
-                f"The risks of {each.cohort.phrase} compare only within each {strata}, but this"
-                " page pools them. Choose one with --where, or use evaluate and cox."
+                f"The risks compare only within each {strata}, but this page pools them in"
+                f" {each.cohort.phrase}, which lacks that column. Add it to the clinical table."
             )
     for one, other in combinations(results, 2):
         if shared := one.cohort.shares(other.cohort):

@@ -166,6 +166,12 @@ def _statistics(
             "The multivariable model used the patients who had all covariates, and the"
             " likelihood-ratio test assessed what the risk added to them."
         )
+    for each in results:
+        if strata := each.cohort.rows.strata:
+            yield (
+                f"In {each.cohort.phrase}, the C-index, AUC, log-rank test and Cox models were"
+                f" stratified by {strata}; curves, restricted means and calibration were pooled."
+            )
     if any(each.cox.subgroups for each in results):
         yield (
             f"Subgroups with at least {FEWEST_EVENTS} {words.events} were compared by a"

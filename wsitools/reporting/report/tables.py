@@ -221,7 +221,15 @@ def _discrimination(results: Sequence[Results], words: Vocabulary, bootstraps: i
     for each in results:
         if not math.isnan(p_value := each.cohort.rows.permutation_p(each.cohort.predictions)):
             notes.append(f"In {each.name}, the permutation test gives {p_text(p_value)}.")
-    return PageTable(columns, rows, notes)
+    return PageTable(columns, rows, [*notes, *_strata_notes(results, "C-indices and AUCs")])
+
+
+def _strata_notes(results: Sequence[Results], figures: str) -> list[str]:
+    return [
+        f"In {each.cohort.phrase}, {figures} are stratified by {each.cohort.rows.strata}."
+        for each in results
+        if each.cohort.rows.strata
+    ]
 
 
 def _baseline_note(results: Results) -> str:
@@ -288,6 +296,7 @@ def _risk_groups(results: Sequence[Results], words: Vocabulary) -> PageTable:
             rows.append(PageRow(cells))
     ends = listed(dict.fromkeys(words.time(each.comparison.horizon) for each in results))
     notes.append(f"RMST is the restricted mean survival time, up to {ends}.")
+    notes += _strata_notes(results, "hazard ratios and tests")
     columns = [
         *(Column("cohort"), Column("group", "Group"), Column("patients", "Patients")),
         Column("events", words.events.capitalize()),
@@ -305,6 +314,7 @@ def _risk_groups(results: Sequence[Results], words: Vocabulary) -> PageTable:
 def _cox(results: Sequence[Results], words: Vocabulary) -> PageTable:
     rows = []
     notes = ["With 95% intervals. PH is the test of proportional hazards, of the whole variable."]
+    notes += _strata_notes(results, "the models")
     adjusted = bool(results[0].cox.covariates)
     for each in results:
         for term in each.cox.terms:
