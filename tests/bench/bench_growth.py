@@ -87,6 +87,14 @@ def _time(function):
     return min(first, seconds(function)) if first < _REPEATED_UNDER else first
 
 
+def case_row(usual, large):
+    size, command, arguments, options = usual
+    small, big = (_time(partial(run_wsitools, *command_line(*c[1:]))) for c in (usual, large))
+    called = _time(partial(getattr(wsitools, command), *arguments, **options))
+    note = f"{big:.2f} s at ten times, {big / small:.1f}×; {called:.2f} s from Python"
+    return Row(f"`{command}`: {size}", small, target="10× at most", note=note)
+
+
 def rows(work):
     for arguments in (["--help"], ["train", "--help"], ["evaluate", "--help"]):
         taken = seconds(partial(run_wsitools, *arguments), 5)
@@ -95,11 +103,6 @@ def rows(work):
     yield Row("`import wsitools`", seconds(importing, 5))
     for scale in (1, 10):
         write_inputs(work / str(scale), scale)
-    for (size, *usual), (_, *large) in zip(cases(work / "1"), cases(work / "10"), strict=True):
-        command, arguments, options = usual
-        small, big = (_time(partial(run_wsitools, *command_line(*c))) for c in (usual, large))
-        called = _time(partial(getattr(wsitools, command), *arguments, **options))
-        note = f"{big:.2f} s at ten times, {big / small:.1f}×; {called:.2f} s from Python"
-        yield Row(f"`{command}`: {size}", small, target="10× at most", note=note)
+    yield from map(case_row, cases(work / "1"), cases(work / "10"))
     yield Row("`doctor`", seconds(partial(run_wsitools, "doctor")), target="60 s")
     yield Row("`demo`", seconds(partial(run_wsitools, "demo", work / "demo")), target="120 s")

@@ -32,8 +32,7 @@ mkdir -p figures
 """
 _STEPS = {
     "From slides to tile features, tissue classes and area features.": [
-        "wsitools embed slides/ --encoder tissue -o bags/ | wsitools tissuemap -o bags/"
-        " > /dev/null",
+        "wsitools embed slides/ --encoder tissue --tissuemap -o bags/ > /dev/null",
         "wsitools areafeat bags/ -o feats.csv",
         "head -n 4 feats.csv",
     ],

@@ -186,7 +186,7 @@ def _notes(comparison: Comparison, adjusted_for: Sequence[str], scale: TimeScale
             f"RMST difference at {scale.text(comparison.horizon)}: {shown.replace(' ', _NO_BREAK)}"
         )
     if comparison.strata:
-        notes.append(f"Log-rank and HR stratified by {comparison.strata}; curves and RMST pooled")
+        notes += f"Log-rank and HR stratified by {comparison.strata}", "Curves and RMST pooled"
     notes += [f"Caution: {headline.lower()}" for headline in headlines_of(comparison)]
     return [line for note in notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
 
