@@ -2,10 +2,11 @@
 
 import math
 import os
+import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -40,6 +41,18 @@ def _quotas(own_cgroups: Path) -> list[int]:
                 quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
                 found += [math.ceil(quota / period)] if quota > 0 else []
     return found
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For BLAS and torch, whose sums round differently as threads divide them."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"), ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
 
 
 def map_on(

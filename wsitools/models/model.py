@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -28,6 +28,7 @@ from wsitools.models.methods.learner import Learner, part
 from wsitools.models.selection import METHOD_OPTIONS, NO_HEAD, ChosenMethod
 from wsitools.options import shown
 from wsitools.stages.areafeat import OneGrid, foreign_step
+from wsitools.threads import one_thread
 
 _MAX_LOG_HAZARD, _MAX_DEVIATIONS = 20, 50
 
@@ -172,7 +173,9 @@ class Model(ModelFile):
     def guiding(self, cohort: Cohort) -> Cohort:
         """The cohort, with this model's risks and directions as its prior's."""
         directions = part("directions", self.arrays)
-        with closing(self._learner(cohort)) as learner:
+        # A cohort's are trained on, which would magnify what `--jobs` does to their last digits.
+        threads = one_thread() if len(cohort) > 1 else nullcontext()
+        with closing(self._learner(cohort)) as learner, threads:
             return replace(cohort, prior_risks=self._risks(learner), prior_directions=directions)
 
     def _learner(self, cohort: Cohort) -> Learner:

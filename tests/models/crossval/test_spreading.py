@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import wsitools
-from tests.support.bag_cohorts import planted, write_bags
+from tests.support.bag_cohorts import planted, write_bags, write_labels
 from tests.support.pixel_cases import tissue_table
 from tests.support.pretend_gpu import pretend_gpu
 from wsitools.errors import UsageError, WsitoolsError
@@ -38,6 +38,16 @@ def test_any_number_of_jobs_gives_the_same_digits(run):
     write_bags(Path("bags"), planted(30, tiles=600, width=256)[0])  # Enough for threads to split.
     command = f"{CROSSVAL} --method deepattnmisl,meanfeature --epochs 1 --folds 2"
     assert run(f"{command} --jobs 3").rows == run(f"{command} --jobs 1").rows
+
+
+def test_a_prior_networks_risks_do_not_depend_on_the_jobs_either(run):
+    write_bags(Path("bags"), planted(30, tiles=1500, width=512)[0])
+    bags, outcomes, _ = planted(8, tiles=12, width=512, seed=1)
+    bags = {f"other-{name}": bag for name, bag in bags.items()}
+    others = write_bags(Path("others"), bags), write_labels(Path("others.csv"), bags, outcomes)
+    run("train {} --labels {} --epochs 1 -o prior.npz".format(*others))
+    command = f"{CROSSVAL} --method meanfeature --penalty 1 --prior prior.npz --folds 2"
+    assert run(f"{command} --jobs 2").rows == run(f"{command} --jobs 1").rows
 
 
 @forks

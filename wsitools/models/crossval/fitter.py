@@ -5,9 +5,8 @@ one thread, and it is the folds that are spread over the cores.
 """
 
 import math
-import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
 from functools import cached_property
 from importlib import import_module
 
@@ -18,7 +17,7 @@ from wsitools.models.crossval.keys import method_keys, study_key
 from wsitools.models.crossval.plan import Finished, Plan, Task
 from wsitools.models.methods.learner import Learner
 from wsitools.stages import workers
-from wsitools.threads import usable_cores
+from wsitools.threads import one_thread, usable_cores
 
 MOST_WORKERS = 8
 """By default. These or fewer share `WORKERS_BYTES`, and any more get as large a share."""
@@ -55,7 +54,7 @@ class Fitter:
         count = self._workers(len(tasks))
         for learner in self._learners.values():
             learner.concurrent_fits = count
-        with _one_thread():
+        with one_thread():
             if count > 1:
                 import_module("scipy.optimize")  # Once, and not in every worker.
                 room = WORKERS_BYTES * max(count, MOST_WORKERS) // MOST_WORKERS
@@ -93,12 +92,3 @@ def default_workers(fits: int, cores: int) -> int:
     """A few more than cores, where they would idle beside the last of a few fits."""
     rounds = max(1, fits // cores)
     return math.ceil(fits / rounds) if rounds <= 2 else cores
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    with threadpool_limits(1, "blas"), ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        yield
