@@ -14,8 +14,7 @@ from tests.support.pixel_cases import tissue_table
 from tests.support.pretend_gpu import pretend_gpu
 from wsitools.errors import UsageError, WsitoolsError
 from wsitools.files.tables import TileTable
-from wsitools.models.crossval import cluster
-from wsitools.models.crossval.fitter import default_workers
+from wsitools.models.crossval import cluster, fitter
 from wsitools.models.crossval.forked import map_forked
 from wsitools.models.crossval.plan import Plan
 from wsitools.models.methods import sampling
@@ -63,6 +62,14 @@ def test_workers_fit_the_folds_with_the_one_learner_of_the_parent(run, fits, mon
     assert fits == [] and list(Path().glob("built-*")) == [Path(f"built-{os.getpid()}")]
 
 
+@forks
+@pytest.mark.parametrize(("worth_it", "here"), [(np.inf, 3), (0, 1)])
+def test_by_default_a_small_study_forks_only_if_that_pays(run, fits, monkeypatch, worth_it, here):
+    monkeypatch.setattr(fitter, "usable_cores", lambda: 2)
+    monkeypatch.setattr(fitter, "_WORTH_FORKING_SECONDS", worth_it)
+    assert len(run(f"{CROSSVAL} --method meanfeature").rows) == 30 and len(fits) == here
+
+
 def test_folds_on_a_gpu_run_in_this_process(run, fits):
     with pretend_gpu():
         run(f"{CROSSVAL} --method meanpool --epochs 1 --jobs 2 --device cuda")
@@ -95,7 +102,7 @@ def test_workers_that_outgrow_their_memory_give_way_and_lose_no_item():
     [(5, 1, 1), (5, 2, 3), (5, 4, 5), (5, 16, 5), (4, 2, 2), (50, 4, 4)],
 )
 def test_the_default_leaves_no_core_idle_beside_a_last_fold(fits, cores, workers):
-    assert default_workers(fits, cores) == workers
+    assert fitter.default_workers(fits, cores) == workers
 
 
 def test_a_later_methods_input_is_refused_before_any_fit(run, fits):

@@ -5,7 +5,9 @@ one thread, and it is the folds that are spread over the cores.
 """
 
 import math
-from collections.abc import Generator, Iterable, Sequence
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from importlib import import_module
@@ -22,6 +24,10 @@ from wsitools.threads import one_thread, usable_cores
 MOST_WORKERS = 8
 """By default. These or fewer share `WORKERS_BYTES`, and any more get as large a share."""
 WORKERS_BYTES = 1_900_000_000
+_SMALL_STUDY = 2000
+"""Patients."""
+_WORTH_FORKING_SECONDS = 1.0
+"""Spent on fits so far, which is more than their imports take; and still to be spent."""
 
 
 class Fitter:
@@ -51,22 +57,38 @@ class Fitter:
     def run(self, tasks: Sequence[Task]) -> Generator[Finished, None, None]:
         """In the order that they finish."""
         self.prepare(task.method for task in tasks)
-        count = self._workers(len(tasks))
-        for learner in self._learners.values():
-            learner.concurrent_fits = count
+        waiting = deque(tasks)
         with one_thread():
+            yield from self._quick_ones(waiting)
+            count = self._workers(len(waiting))
+            for learner in self._learners.values():
+                learner.concurrent_fits = count
             if count > 1:
-                import_module("scipy.optimize")  # Once, and not in every worker.
+                if len(waiting) == len(tasks):  # Or else a fit has imported what the others need.
+                    import_module("scipy.optimize")
                 room = WORKERS_BYTES * max(count, MOST_WORKERS) // MOST_WORKERS
-                yield from map_forked(self._fit, tasks, count, room)
+                yield from map_forked(self._fit, waiting, count, room)
             else:
-                yield from map(self._fit, tasks)
+                yield from map(self._fit, waiting)
 
     def close(self) -> None:
         self._open.close()
 
     def _fit(self, task: Task) -> Finished:
         return Finished(task, self.plan.run(task, self._learners[task.method]))
+
+    def _quick_ones(self, waiting: deque[Task]) -> Iterator[Finished]:
+        """By default, a small study's heads are fitted here for as long as forks would not pay."""
+        study = self.plan.study
+        if study.cohort.settings.jobs or len(study.cohort) > _SMALL_STUDY:
+            return
+        first = time.perf_counter()
+        while waiting and not study.methods[waiting[0].method].method.has_network:
+            start = time.perf_counter()
+            yield self._fit(waiting.popleft())
+            end = time.perf_counter()
+            if min(end - first, (end - start) * len(waiting)) > _WORTH_FORKING_SECONDS:
+                return
 
     def _workers(self, fits: int) -> int:
         if fits < 2 or not can_fork() or self._needs_this_process():
