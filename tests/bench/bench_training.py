@@ -1,7 +1,7 @@
 """`train` and `crossval` at the size of a real study, beside version 0.1.0 and torchmil.
 
 TORCHMIL_PYTHON names an interpreter that has torchmil. COHORTS=96,150 leaves out the largest, which
-takes 20 GB of disk and, for version 0.1.0's `crossval`, half an hour.
+takes 16 GB of disk. On that one, version 0.1.0's `crossval` is too slow to wait for.
 """
 
 import os
@@ -80,6 +80,9 @@ def rows(work):
             arguments = command, folder, "--labels", labels, "-o"
             outputs = work / f"ours.{command}", work / f"theirs.{command}"
             ours, peak = measured([PROGRAM, *arguments, outputs[0]])
+            if (command, patients) == ("crossval", max(COHORTS)):
+                yield Row(f"`{command}`, {size}", ours, note=peak)
+                continue
             theirs, their_peak = measured([*old, *arguments, outputs[1]], env=environment)
             if command == "train":
                 scores = c_indices(outputs, tiles, width)

@@ -30,7 +30,8 @@ REPORTING = ("LUSC", "BRCA", "LIHC", "SARC", "UCEC", "CESC", "MESO")
 the rest by number of deaths, are for tuning. This split was fixed before any experiment."""
 METHODS = ("meanfeature", "deepattnmisl")
 AUXILIARY = ("age", "stage")
-FOLDS, REPEATS, SHUFFLES, SEED = 5, 2, 4, 2027
+FOLDS, REPEATS, SEED = 5, 2, 2027
+SHUFFLES = {"meanfeature": 24, "deepattnmisl": 4}
 
 
 def read_cancer(tables, labels, cancer):
@@ -90,7 +91,7 @@ def c_indices(study):
                 counted = count_pairs(learner, chosen.heads, outcomes, folds, variants)
                 for name, own in counted.items():
                     pairs[design, chosen.name, name] += own
-        for shuffle in range(SHUFFLES):
+        for shuffle in range(SHUFFLES[chosen.name]):
             order = generator(SEED, "shuffle", shuffle).permutation(len(names))
             mixed = {column: values[order] for column, values in study.auxiliary.items()}
             folds = assign_folds(names, outcomes.event[order], FOLDS, SEED)
