@@ -1,7 +1,9 @@
 """One network trained on samples of each bag, beside the same network trained on all tiles.
 
-python -m tests.bench.study_sampling
+python -m tests.bench.study_sampling [METHOD...]
 """
+
+import sys
 
 import numpy as np
 
@@ -46,7 +48,7 @@ def compared(method, bags, outcomes, seed):
 
 def rows():
     cases = {"faint": (planted, 1.5), "plain": (planted, 3), "KIRC": (enlarged, "KIRC")}
-    for method in ("deepattnmisl", "abmil"):
+    for method in sys.argv[1:] or ("deepattnmisl", "abmil"):
         for name, (make, setting) in cases.items():
             found = [compared(method, *make(setting, seed), seed) for seed in range(SEEDS)]
             yield [method, name, *(f"{mean:.3f}" for mean in np.mean(found, axis=0))]

@@ -32,7 +32,7 @@ def test_samples_differ_and_each_has_the_mean_of_every_cluster():
     rng, every = np.random.default_rng(0), whole.pack(rows)
     sampled = TrainingBags(whole, learner.centres, learner.step_tiles, torch.float32, rng)
     first, second = (sampled.pack(rows, np.array([0, number])) for number in range(2))
-    assert first.features.shape == (80, 6) and not first.features.equal(second.features)
+    assert first.features.shape == (50, 6) and not first.features.equal(second.features)
     for cluster in range(10):
         own, true = (each.features[each.clusters == cluster] for each in (first, every))
         np.testing.assert_allclose(own.mean(dim=0), true.mean(dim=0), atol=1e-5)

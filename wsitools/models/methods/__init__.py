@@ -96,7 +96,7 @@ _BAGS = (
         int,
         "Tiles of a patient that a training step reads; 0 is all. Risks always come from all.",
         "N",
-        default_text="8 a cluster; 1024 for abmil, meanpool and --cluster-pool max; all for"
+        default_text="5 a cluster; 1024 for abmil, meanpool and --cluster-pool max; all for"
         " deepdismisl, mesonet and maxpool",
         low=0,
     ),

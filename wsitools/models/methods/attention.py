@@ -154,7 +154,7 @@ class DeepAttnMisl(BagLearner):
     def usual_step_tiles(self) -> int:
         if self.options.cluster_pool == "max":
             return super().usual_step_tiles()
-        return 8 * self.options.clusters
+        return 5 * self.options.clusters
 
     def cluster(self, patient: Patient, features: np.ndarray) -> np.ndarray:
         options = self.options
