@@ -114,8 +114,6 @@ def batch_rows(work):
 
 
 def rows(work):
-    yield Row("`wsitools --help`", seconds(lambda: run_wsitools("--help"), 5), target="0.3 s")
-    yield Row("`wsitools train --help`", seconds(lambda: run_wsitools("train", "--help"), 5))
     yield from area_rows(work)
     yield from cluster_rows(work)
     yield from batch_rows(work)
