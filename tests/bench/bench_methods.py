@@ -16,7 +16,7 @@ from tests.support.bag_cohorts import (
 )
 from tests.support.per_patient import PLAIN
 from wsitools.models.fitting import fit
-from wsitools.models.methods import METHODS
+from wsitools.models.methods import METHODS, NETWORK_ALONE
 from wsitools.models.methods.bags import fit_scaling
 from wsitools.models.methods.training import batches, cox_loss, training_dtype
 from wsitools.models.selection import choose_method
@@ -50,7 +50,7 @@ def rows(work):
 
 def epoch_row(method, size, bags, outcomes, device, target, epochs):
     cohort = as_cohort(bags, settings=Settings(device=device))
-    one_network = {"epochs": epochs, "cross_fit": False, "linear_path": False}
+    one_network = NETWORK_ALONE | {"epochs": epochs}
     learner = METHODS[method].load()(cohort, choose_method(method, one_network).options)
     patients, rng = np.arange(len(cohort)), np.random.default_rng(0)
     ours = seconds(partial(learner.fit, patients, outcomes, rng), repeats=2) / epochs

@@ -2,6 +2,7 @@
 
 TORCHMIL_PYTHON names an interpreter that has torchmil. COHORTS=96,150 leaves out the largest, which
 takes 16 GB of disk. On that one, version 0.1.0's `crossval` is too slow to wait for.
+COMMANDS=train leaves out `crossval`.
 """
 
 import os
@@ -22,6 +23,7 @@ from wsitools.survival.metrics import concordance
 
 RELEASE = "dda225c"
 COHORTS = {96: (6000, 768, "float32"), 150: (5000, 1024, "float32"), 500: (10_000, 1536, "float16")}
+TARGETS = {"train": "5×", "crossval": "8×"}
 NEW_PATIENTS, STEPS, TIMED_STEPS = 200, 250, 12
 
 
@@ -76,7 +78,7 @@ def rows(work):
         folder, size = work / "bags", f"{patients} patients of {tiles:,} × {width:,}, {dtype}"
         labels = write_cohort(folder, patients, tiles, width, dtype)
         os.sync()
-        for command, target in (("train", "5×"), ("crossval", "8×")):
+        for command in os.environ.get("COMMANDS", "train,crossval").split(","):
             arguments = command, folder, "--labels", labels, "-o"
             outputs = work / f"ours.{command}", work / f"theirs.{command}"
             ours, peak = measured([PROGRAM, *arguments, outputs[0]])
@@ -89,7 +91,7 @@ def rows(work):
             else:
                 scores = [wsitools.evaluate(each, bootstraps=0)["c_index"][0] for each in outputs]
             note = f"{peak} and {their_peak}; C-index {', '.join(f'{c:.3f}' for c in scores)}"
-            yield Row(f"`{command}`, {size}", ours, "version 0.1.0", theirs, target, note)
+            yield Row(f"`{command}`, {size}", ours, "version 0.1.0", theirs, TARGETS[command], note)
             if command == "train" and "TORCHMIL_PYTHON" in os.environ:
                 for precision in ("float32", "bfloat16"):
                     theirs = peer_seconds(folder, labels, precision)

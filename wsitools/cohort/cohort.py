@@ -15,8 +15,8 @@ from wsitools.threads import map_ahead, usable_cores
 
 Result = TypeVar("Result")
 
-THREADED_FROM_VALUES = 1 << 17
-"""Feature values in a bag. Threads only slow the arithmetic of smaller ones."""
+LARGE_BAG_VALUES = 1 << 17
+"""Feature values in a bag. Smaller ones gain nothing from threads, and little from sampling."""
 _SURVEYED_VALUES = 1 << 27
 """Feature values in all the threads' bags together, which then take about 1 GB."""
 
@@ -109,7 +109,7 @@ class Cohort:
         largest = max(patient.tiles * patient.width for patient in self.patients)
         threads = min(self.settings.jobs or usable_cores(), _SURVEYED_VALUES // largest)
         done: Iterable[Result] = map(work, self.patients)
-        if largest >= THREADED_FROM_VALUES and threads > 1:
+        if largest >= LARGE_BAG_VALUES and threads > 1:
             done = map_ahead(work, self.patients, threads)
         results = []
         with threadpool_limits(1, "blas"), progress.task("bags", len(self)) as advance:

@@ -27,7 +27,7 @@ def test_no_cluster_gives_two_tiles_more_than_one_that_has_tiles_left(labels, da
 
 def test_samples_differ_and_each_has_the_mean_of_every_cluster():
     bags, _, _ = planted(2, tiles=900, width=6)
-    learner, rows = learner_of("deepattnmisl", as_cohort(bags)), np.array([1])
+    learner, rows = learner_of("deepattnmisl", as_cohort(bags), step_tiles=50), np.array([1])
     whole = learner.bags(np.arange(2), fit_scaling(learner.cohort.patients))
     rng, every = np.random.default_rng(0), whole.pack(rows)
     sampled = TrainingBags(whole, learner.centres, learner.step_tiles, torch.float32, rng)
@@ -38,7 +38,22 @@ def test_samples_differ_and_each_has_the_mean_of_every_cluster():
         np.testing.assert_allclose(own.mean(dim=0), true.mean(dim=0), atol=1e-5)
 
 
-@pytest.mark.parametrize(("method", "step_tiles"), [("deepattnmisl", None), ("meanpool", 100)])
+@pytest.mark.parametrize(
+    ("method", "tiles", "options", "expected"),
+    [
+        ("deepattnmisl", 4000, {"clusters": 3}, 15),
+        ("deepattnmisl", 100, {}, 0),
+        ("deepattnmisl", 4000, {"paper": True}, 0),
+        ("deepmisl", 4000, {"cluster_pool": "max"}, 1024),
+        ("deepdismisl", 4000, {}, 0),
+    ],
+)
+def test_by_default_only_large_bags_are_sampled(method, tiles, options, expected):
+    cohort = as_cohort(planted(2, tiles, width=80).bags)
+    assert learner_of(method, cohort, **options).step_tiles == expected
+
+
+@pytest.mark.parametrize(("method", "step_tiles"), [("deepattnmisl", 50), ("meanpool", 100)])
 def test_samples_train_the_network_that_all_tiles_do(method, step_tiles):
     bags, outcomes, _ = planted(90, tiles=500, width=16)
     cohort, risks = as_cohort(bags, settings=EXACT), []
@@ -51,7 +66,7 @@ def test_samples_train_the_network_that_all_tiles_do(method, step_tiles):
 def test_samples_find_a_risk_that_lies_in_one_tile_in_a_hundred():
     bags, outcomes, at_risk = large_cohort(240, 1000, 64)
     cohort, rows = as_cohort(dict(bags)), np.arange(120)
-    score = held_out("deepattnmisl", cohort, outcomes, rows)[2]
+    score = held_out("deepattnmisl", cohort, outcomes, rows, step_tiles=50)[2]
     assert score > concordance(outcomes[rows + 120], at_risk[120:].astype(float)) - 0.04
     assert score > held_out("meanfeature", cohort, outcomes, rows)[2] + 0.1
 

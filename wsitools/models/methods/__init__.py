@@ -97,7 +97,7 @@ _BAGS = (
         "Tiles of a patient that a training step reads; 0 is all. Risks always come from all.",
         "N",
         default_text="5 a cluster; 1024 for abmil, meanpool and --cluster-pool max; all for"
-        " deepdismisl, mesonet and maxpool",
+        " deepdismisl, mesonet and maxpool, and for small bags",
         low=0,
     ),
     Option("ensemble", int, "Average N times as many networks.", "N", 1, low=1, high=100),

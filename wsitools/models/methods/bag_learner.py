@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from wsitools.cohort.cohort import THREADED_FROM_VALUES, Cohort, Patient
+from wsitools.cohort.cohort import LARGE_BAG_VALUES, Cohort, Patient
 from wsitools.models.methods.bags import Bags, Batch, fit_scaling, whole_bag
 from wsitools.models.methods.ensemble import ensemble_risks, fit_ensemble, training_parts
 from wsitools.models.methods.learner import Arrays, Fit, Learner, nested, part
@@ -64,14 +64,13 @@ class BagLearner(Learner):
     def __init__(self, cohort: Cohort, options: Options) -> None:
         super().__init__(cohort, options)
         self.width = cohort.patients[0].width
-        self.step_tiles = (
-            self.usual_step_tiles() if options.step_tiles is None else options.step_tiles
-        )
+        values = self.width * sum(patient.tiles for patient in cohort.patients) / len(cohort)
+        self._is_large = values >= LARGE_BAG_VALUES
+        usual = self.usual_step_tiles() if self._is_large else 0
+        self.step_tiles = usual if options.step_tiles is None else options.step_tiles
         surveyed = cohort.survey(partial(self._surveyed, threading.local()))
         clusters, self.centres = zip(*surveyed, strict=True)
         self.clusters = None if clusters[0] is None else clusters
-        values = self.width * sum(patient.tiles for patient in cohort.patients) / len(cohort)
-        self._is_large = values >= THREADED_FROM_VALUES
         self.device = training_device(cohort.settings, threaded=self._is_large)
 
     def _surveyed(
@@ -86,6 +85,7 @@ class BagLearner(Learner):
         return clusters, means if clusters is None else cluster_means(features, clusters)
 
     def usual_step_tiles(self) -> int:
+        """For large bags."""
         return 1024
 
     def cluster(self, patient: Patient, features: np.ndarray) -> np.ndarray | None:
