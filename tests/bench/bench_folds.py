@@ -41,9 +41,9 @@ def rows(work):
     labels = write_cohort(work / "bags", 96, 6000, 768, np.float32)
     arguments = "crossval", work / "bags", "--labels", labels
     yield beside_one_job("`deepattnmisl`, 96 patients of 6,000 × 768", arguments, 1)
-    for method in ("deepattnmisl", "deepdismisl"):
+    for method in ("deepattnmisl", "deepdismisl --epochs 8"):
         (one, least), (five, most) = (
-            watched(*arguments, "--method", method, "--jobs", jobs) for jobs in (1, 5)
+            watched(*arguments, "--method", *method.split(), "--jobs", jobs) for jobs in (1, 5)
         )
         assert one == five
         note = f"{least:.2f} GB with one job, {most:.2f} GB with five; the same bytes"
