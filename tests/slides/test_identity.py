@@ -1,6 +1,7 @@
 import hashlib
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -80,8 +81,9 @@ def test_a_series_is_known_by_the_levels_that_were_not_named(tmp_path):
     assert not same_slide(before, slide_identity(files[2]))
 
 
-def test_a_slide_is_hashed_once(tmp_path):
-    slide = write_slide(tmp_path / "a.svs", [["TUM"]])
+def test_a_slide_is_hashed_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    slide = write_slide(Path("a.svs"), [["TUM"]])
     identity._identity.cache_clear()
     complete(slide, ["embed", "tissuemap"], Settings(encoder="tissue"))
     assert identity._identity.cache_info().misses == 1
