@@ -7,7 +7,8 @@ import pytest
 
 import wsitools
 from wsitools.errors import UsageError
-from wsitools.stages import network_stage, pixels
+from wsitools.slides import reading
+from wsitools.stages import network_stage
 from wsitools.stages.pipeline import complete
 from wsitools.stages.settings import Settings
 from wsitools.stages.store import complete_into
@@ -26,13 +27,13 @@ def test_both_stages_at_once_write_the_file_of_one_after_the_other(scans, stain)
 
 
 def test_both_stages_read_each_tile_once(scans, monkeypatch):
-    table, read, read_squares = complete(scans / "a.svs", [], SETTINGS), [], pixels.read_squares
+    table, read, read_squares = complete(scans / "a.svs", [], SETTINGS), [], reading.read_squares
 
     def counting(slide, corners, *more):
         read.append(len(corners))
         return read_squares(slide, corners, *more)
 
-    monkeypatch.setattr(pixels, "read_squares", counting)
+    monkeypatch.setattr(reading, "read_squares", counting)
     assert complete(table, BOTH, SETTINGS).stages == ["tile", *BOTH]
     assert read == [12]
 

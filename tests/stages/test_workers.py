@@ -17,10 +17,10 @@ from wsitools.stages.workers import Worker
 
 def test_a_worker_that_dies_while_replying_is_reported():
     half_a_reply = (
-        "import gc, os, struct\n"
+        "import gc, os, pickle\n"
         "from multiprocessing.connection import Connection\n"
         "(connection,) = filter(Connection.__instancecheck__, gc.get_objects())\n"
-        "os.write(connection.fileno(), struct.pack('!i', 1000))\n"
+        "os.write(connection.fileno(), pickle.dumps(bytes(1000))[:100])\n"
         "os.kill(os.getpid(), 9)"
     )
     watchdog = threading.Timer(120, os.kill, (os.getpid(), signal.SIGINT))
@@ -111,3 +111,17 @@ def test_a_generator_is_not_asked_for_a_slide_until_the_last_is_done(scans):
             copy.unlink()
 
     assert [table.name for table in wsitools.tile(fetched())] == ["a", "b", "c"]
+
+
+def test_replies_that_arrive_together_are_each_seen_without_waiting_for_more():
+    def sizes():
+        yield from (1, 2)
+        deadline = time.monotonic() + 120
+        while len(seen) < 2:
+            assert time.monotonic() < deadline
+            yield None
+
+    seen = []
+    with Worker() as worker:
+        seen.extend(reply.value for _, reply in worker.replies(bytes, sizes()))
+    assert seen == [b"\0", b"\0\0"]

@@ -1,6 +1,7 @@
 """Saving the tiles inside a pathologist's regions as labelled patches, to train a classifier."""
 
 import glob
+import io
 import logging
 import re
 from collections.abc import Sequence
@@ -20,10 +21,12 @@ from wsitools.files.tables import OUT_OF_FOCUS, TileTable
 from wsitools.options import Option, takes
 from wsitools.seeds import generator
 from wsitools.stages.batch import BatchRunner, OnWritten
+from wsitools.stages.overlap import uninterrupted
 from wsitools.stages.pipeline import complete
 from wsitools.stages.pixels import locate_slide, read_tiles
 from wsitools.stages.settings import MIN_FOCUS, REGIONS, RUN_OPTIONS, TILE_OPTIONS, Settings
 from wsitools.stages.sources import Inputs, Source
+from wsitools.threads import map_ahead, usable_cores
 from wsitools.vision.catalog import CLASSIFIER
 from wsitools.vision.patches import class_number
 
@@ -90,7 +93,9 @@ def classifier_patches(
         most=max_patches,
         settings=Settings.of(options),
     )
-    for _, folders in BatchRunner(inputs, failures, {"regions": Path(regions)}).results(work):
+    for _, folders in BatchRunner(inputs, failures, options | {"regions": Path(regions)}).results(
+        work
+    ):
         for folder in folders:
             written.append(folder)
             if on_written:
@@ -129,15 +134,21 @@ def save_patches(
         for label, (x, y) in zip(labels[rows], table["coords"][rows], strict=True)
     ]
     tiles = chain.from_iterable(read_tiles(table, rows, settings))
-    for path, tile in zip(paths, tiles, strict=True):
+    images = map_ahead(_as_png, tiles, settings.jobs or usable_cores())
+    for path, image in zip(paths, images, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as stream:
-            Image.fromarray(tile).save(stream, "PNG", compress_level=1)
+        with uninterrupted, atomic_write(path) as stream:
+            stream.write(image)
     for earlier in set(folder.glob(f"*/{glob.escape(table.name)}/*.png")) - set(paths):
         if _PATCH_NAME.fullmatch(earlier.name):  # Or a redrawn tile would have two classes.
             earlier.unlink()
     log.info("%s: %d patches, %d of them corrections", source, len(rows), corrected[rows].sum())
     return sorted({path.parent for path in paths})
+
+
+def _as_png(tile: np.ndarray) -> bytes:
+    Image.fromarray(tile).save(stream := io.BytesIO(), "PNG", compress_level=1)
+    return stream.getvalue()
 
 
 def _annotated(table: TileTable, place: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,6 @@ from wsitools.errors import WsitoolsError
 from wsitools.files.tables import SlideRecord, TileTable
 from wsitools.slides.companions import is_series_folder
 from wsitools.slides.identity import same_slide, slide_identity
-from wsitools.slides.reading import open_slide, read_squares
 from wsitools.stages.settings import Settings
 
 MAX_MAGNIFICATION = 2.2
@@ -69,6 +68,8 @@ def read_tiles(
     table: TileTable, rows: np.ndarray | None, settings: Settings, batch_size: int = 64
 ) -> Generator[np.ndarray, None, None]:
     """Yield the tiles of `rows` (None for all), in order, as uint8 N×size×size×3 RGB batches."""
+    from wsitools.slides.reading import open_slide, read_squares
+
     path = locate_slide(table, settings.slides)
     assert table.slide is not None and table.extent is not None
     coords = table["coords"] if rows is None else table["coords"][rows]

@@ -5,7 +5,7 @@ import logging
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,11 +16,12 @@ from wsitools.files.tables import Recipe, SlideRecord, TileTable
 from wsitools.seeds import generator
 from wsitools.slides.identity import short_identity, slide_identity, slide_place
 from wsitools.slides.mask import MASK_MPP, Masks, tissue_and_ink
-from wsitools.slides.reading import open_slide, thumbnail
-from wsitools.slides.slide import Slide
 from wsitools.stages.pixels import locate_slide, require_unchanged
 from wsitools.stages.recipes import recorded, requested
 from wsitools.stages.settings import Settings, spelled_out
+
+if TYPE_CHECKING:
+    from wsitools.slides.slide import Slide
 
 MAX_GRID_TILES = 4_000_000
 MAX_SLIDE_MM = 200
@@ -54,6 +55,8 @@ def tile_slide(path: Path, settings: Settings) -> TileTable:
 
 
 def lay_tiles(path: Path, settings: Settings) -> Tiling:
+    from wsitools.slides.reading import open_slide
+
     settings = settings.with_defaults("tile")
     recipe, name = requested("tile", settings), slide_name(path)
     _require_regions(settings)
@@ -108,7 +111,9 @@ def is_redrawn(table: TileTable, settings: Settings) -> bool:
     return not np.array_equal(tile_again(table, settings)["coords"], table["coords"])
 
 
-def slide_overview(slide: Slide, mpp: float, edition: int, jobs: int | None) -> Overview:
+def slide_overview(slide: "Slide", mpp: float, edition: int, jobs: int | None) -> Overview:
+    from wsitools.slides.reading import thumbnail
+
     _, _, width, height = slide.bounds
     downsample = max(1, MASK_MPP / mpp, math.sqrt(width * height / _MAX_MASK_PIXELS))
     rgb = thumbnail(slide, downsample, jobs)

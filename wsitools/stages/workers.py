@@ -2,9 +2,11 @@
 
 import atexit
 import ctypes
+import io
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -19,7 +21,7 @@ from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 from wsitools import progress
 from wsitools.errors import STOPS_THE_RUN, WsitoolsError, explain
@@ -149,8 +151,9 @@ class Worker:
 
     def _receive(self) -> tuple[int | None, Reply]:
         try:
-            number, reply = self._connection.recv()
-        except (EOFError, OSError):
+            with _as_file(self._connection, "rb") as stream:
+                number, reply = pickle.load(stream)
+        except (EOFError, OSError, pickle.UnpicklingError):
             self._process.join(_GRACE_SECONDS)
             status = self._process.exitcode or 0
             how = str(signal.strsignal(-status) if status < 0 else status).lower()
@@ -184,6 +187,15 @@ class Worker:
                 os.kill(process.pid, signal.SIGKILL)
                 process.join()
             self._connection.close()
+
+
+def _as_file(connection: Connection, mode: str) -> IO[bytes]:
+    """For replies, whose features `send` and `recv` would copy three times.
+
+    It has the least buffer that there is, so as never to read into the next reply.
+    """
+    raw = io.FileIO(connection.fileno(), mode, closefd=False)
+    return (io.BufferedReader if mode == "rb" else io.BufferedWriter)(raw, 1)
 
 
 def exit_on_sigterm() -> None:
@@ -230,8 +242,8 @@ def _serve(connection: Connection, display: progress.Display, parent: int) -> No
     def answer(number: int | None, work: Work, source: Any, directory: Path) -> None:
         try:
             reply = _reply(work, source, directory)
-            with sending:
-                connection.send((number, reply))
+            with sending, _as_file(connection, "wb") as stream:
+                pickle.dump((number, reply), stream, protocol=5)
         except BaseException:  # As after SIGTERM. This thread's files and locks are removed by now.
             overlap.exit_cleanly()
 

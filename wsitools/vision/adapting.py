@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from wsitools.errors import WsitoolsError
 from wsitools.options import Options
 from wsitools.seeds import generator
+from wsitools.threads import map_ahead
 from wsitools.vision.catalog import as_encoder
 from wsitools.vision.checking import Compute, Confusion, tile_outputs
 from wsitools.vision.network_files import (
@@ -88,7 +90,7 @@ def _features(patches: Sequence[Patch], start: NetworkFile, mpp: float, compute:
         tile = as_tile(patch.pixels(), mpp, start.design)
         return [np.rot90(tile if view < 4 else tile[::-1], view) for view in range(views)]
 
-    tiles = (tile for patch in patches for tile in turned(patch))
+    tiles = chain.from_iterable(map_ahead(turned, patches, compute.threads))
     rows = tile_outputs(as_encoder(start), tiles, len(patches) * views, compute)
     return torch.from_numpy(rows).view(len(patches), views, -1)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wsitools import progress
-from wsitools.threads import usable_cores
+from wsitools.threads import map_ahead, usable_cores
 from wsitools.vision.network_files import NetworkFile
 from wsitools.vision.patches import Patch, as_tile, class_numbers
 
@@ -77,7 +77,9 @@ def confusion_of(
     classifier: NetworkFile, patches: Sequence[Patch], mpp: float, compute: Compute
 ) -> Confusion:
     truth = class_numbers(patches, classifier.classes, f"classifier {classifier.name}")
-    tiles = (as_tile(patch.pixels(), mpp, classifier.design) for patch in patches)
+    tiles = map_ahead(
+        lambda patch: as_tile(patch.pixels(), mpp, classifier.design), patches, compute.threads
+    )
     called = tile_outputs(classifier, tiles, len(patches), compute).argmax(1)
     return Confusion.of(classifier.classes, truth, called)
 
