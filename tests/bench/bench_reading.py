@@ -80,17 +80,18 @@ def ome_tiff(work, planes, compression):
     """Beside the same pixels as an SVS, both through our reader."""
     rgb, settings = np.tile(tissue_block(), (3, 3, 1)), Settings(min_tissue=0, jobs=1)
     svs = write_svs(work / "beside-ome.svs", rgb, 0.5, ycbcr=True)
-    ome = write_ome(
-        work / "a.ome.tif", rgb, planes=planes, compression=compression, tile=(256, 256)
-    )
+    options = {"compression": compression, "tile": (256, 256)}
+    if compression == "jpeg":
+        options["compressionargs"] = {"level": 80}  # as the SVS
+    ome = write_ome(work / "a.ome.tif", rgb, planes=planes, **options)
     tables = [tile_slide(path, settings) for path in (ome, svs)]
     ours, theirs = (
         seconds(lambda t=t: sum(map(len, read_tiles(t, None, settings))), 3) for t in tables
     )
     name = f"OME-TIFF, {compression}, {'three planes' if planes else 'interleaved'}, 1 thread"
-    return Row(
-        name, ours, "our reader on JPEG SVS", theirs, note=f"{len(tables[0]) / ours:,.0f} tiles/s"
-    )
+    size = ome.stat().st_size / svs.stat().st_size
+    note = f"{len(tables[0]) / ours:,.0f} tiles/s; {size:.1f}× the bytes"
+    return Row(name, ours, "our reader on JPEG SVS", theirs, note=note)
 
 
 def rows(work):

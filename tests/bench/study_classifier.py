@@ -5,7 +5,7 @@ python -m tests.bench.study_classifier external CLASSIFIER...
 python -m tests.bench.study_classifier stability CLASSIFIER...  areas under blur, JPEG and stain
 python -m tests.bench.study_classifier corrections CLASSIFIER LABORATORY   the one that it left out
 python -m tests.bench.study_classifier timing
-python -m tests.bench.study_classifier precision
+python -m tests.bench.study_classifier precision [ENCODER...]
 
 train_builtin makes a classifier that leaves out a laboratory, and Kather's slides 02, 09 and 10.
 """
@@ -203,7 +203,7 @@ def timing(work):
     show("--adapt", CORRECTIONS, seconds("classifier", "train", fix, "--mpp", "0.5", "--adapt"))
 
 
-def precision(work):
+def precision(work, *encoders):
     settings = Settings(assume_mpp=0.5)
     slides = [*BIOPSIES, *(SHARED / "slides").glob("[Ct]*.svs")]
     tables = [complete(slide, ["tile"], settings) for slide in slides]
@@ -216,7 +216,7 @@ def precision(work):
     exact, halved = both(find_classifier(DEFAULT_CLASSIFIER))
     print(f"tissue labels kept: {(exact.argmax(1) == halved.argmax(1)).sum()} of {len(tiles)}")
     show("encoder", "mean cosine", "least cosine", "least rank correlation of risks")
-    for name in ("tissue", "resnet50"):
+    for name in encoders or ("tissue", "resnet50"):
         exact, halved = both(find_encoder(name))
         cosine = (exact * halved).sum(1) / np.sqrt((exact**2).sum(1) * (halved**2).sum(1))
         # Patients are runs of 10 tiles, and risks are 100 random sums of standardised features.

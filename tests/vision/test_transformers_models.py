@@ -12,10 +12,12 @@ from safetensors.torch import load_file, save_file
 
 from tests.support.networks import MEAN, STD, outputs
 from wsitools.errors import SetupError, UsageError, WsitoolsError
+from wsitools.vision import fusion
 from wsitools.vision.catalog import find_classifier, find_encoder
 from wsitools.vision.design import IMAGENET_MEAN, IMAGENET_STD
 from wsitools.vision.inference import prepare_inference
 from wsitools.vision.networks import build_trunk, load_network
+from wsitools.vision.vit_blocks import FusedBlock
 
 transformers = pytest.importorskip("transformers")
 
@@ -206,3 +208,22 @@ def test_an_encoder_is_no_classifier(tmp_path):
     saved(tmp_path, "ViTForImageClassification", VIT)
     with pytest.raises(UsageError, match="classifier train"):
         find_classifier(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "fused"),
+    [
+        ("ViTModel", VIT, 2),
+        ("Dinov2Model", SWIGLU, 2),
+        ("Dinov2WithRegistersModel", TINY, 2),
+        ("ViTModel", VIT | {"hidden_act": "quick_gelu"}, 0),
+    ],
+)
+def test_plain_blocks_are_fused_and_others_kept(tmp_path, tiles, kind, arguments, fused):
+    if not fusion._has_onednn(torch.float32):
+        pytest.skip("needs a torch with oneDNN")
+    model = saved(tmp_path, kind, arguments | {"num_hidden_layers": 2})
+    inference = prepare_inference(find_encoder(str(tmp_path)), "cpu", "float32")
+    assert sum(isinstance(layer, FusedBlock) for layer in inference._network.modules()) == fused
+    expected = class_token(model, scaled(tiles))
+    np.testing.assert_allclose(outputs(inference, tiles), expected, atol=1e-4)

@@ -30,6 +30,8 @@ class NetworkStage(ABC):
     name: str
     stain: "Stain | None" = None
     needs_network = True
+    allows_bfloat16 = False
+    """By default, for a network that does not always."""
     outputs: np.ndarray
     """The network's float32 row for each tile, once it has run."""
 
@@ -75,7 +77,9 @@ def _run(
     use_threads(settings.jobs or usable_cores())
     networks = []
     for stage in stages:
-        network = prepare_inference(stage.network, settings.device, settings.precision)
+        network = prepare_inference(
+            stage.network, settings.device, settings.precision, stage.allows_bfloat16
+        )
         networks.append((network, stage.stain))
         stage.outputs = np.empty((count, network.width), np.float32)
     done = [0] * len(stages)

@@ -56,6 +56,8 @@ def contradiction(held: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | N
     same_weights = "weights" in wanted and held.get("weights") == wanted["weights"]
     held = {**_UNSTATED, **held} if held else {}
     for name, value in wanted.items():
+        if name == "precision":  # It differs from machine to machine anyway.
+            continue
         # One set of weights may go by a short name, a hub id and a folder.
         if held.get(name) == value or (same_weights and name in NETWORK_OPTION.values()):
             continue

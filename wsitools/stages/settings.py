@@ -186,6 +186,8 @@ class Settings:
     seed: int = 0
     device: str | None = None
     precision: str | None = None
+    float32_weights: str | None = None
+    """The hash of an encoder that a followed recipe did not let run in bfloat16."""
     jobs: int | None = None
     slides: Path | None = None
     """Where to look for slides that have moved since their tables were made."""
@@ -221,6 +223,8 @@ class Settings:
             changes |= stored | self.given(stage)
         if self.max_tiles is None and "seed" in recipe.get("tile", {}):
             changes["seed"] = recipe["tile"]["seed"]
+        if "weights" in (embed := recipe.get("embed", {})) and "precision" not in embed:
+            changes["float32_weights"] = embed["weights"]
         return replace(self, **changes)
 
     def remaking(self, table: TileTable) -> "Settings":

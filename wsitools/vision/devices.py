@@ -13,6 +13,8 @@ PRIVATE_TORCH_FUNCTIONS = (
     "cpu._is_avx512_bf16_supported",
     "ops.mkldnn._is_mkldnn_bf16_supported",
     "ops.mkldnn._reorder_convolution_weight",
+    "ops.mkldnn._reorder_linear_weight",
+    "ops.mkldnn._linear_pointwise",
     "ops.mkldnn._convolution_pointwise",
     "ops.mkldnn._convolution_pointwise_.binary",
 )

@@ -1,4 +1,4 @@
-"""Rewrites a convolutional network to give the same numbers in fewer passes over memory."""
+"""Rewrites a network to give the same numbers in fewer passes over memory."""
 
 import operator
 from typing import Any
@@ -9,6 +9,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from wsitools.vision.devices import has_private_functions
 from wsitools.vision.resnet import ResNet
+from wsitools.vision.vit_blocks import fuse_blocks
 
 
 class PackedConv(nn.Module):
@@ -37,7 +38,10 @@ class PackedConv(nn.Module):
 
 def fuse(trunk: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     """For inference only. `trunk` is used up."""
+    packs = device.type == "cpu" and dtype != torch.float16 and _has_onednn(dtype)
     if not any(isinstance(module, nn.Conv2d) and _is_spatial(module) for module in trunk.modules()):
+        if packs and fuse_blocks(trunk, dtype):
+            _pack_patch_embedding(trunk)
         return trunk
     try:
         traced = fx.symbolic_trace(trunk)
@@ -48,12 +52,20 @@ def fuse(trunk: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Modul
     for node in convs:
         if targets.count(node.target) == 1:  # A shared layer may have several batch norms.
             _fold_batch_norm(traced, node)
-            if device.type == "cpu" and dtype != torch.float16 and _has_onednn(dtype):
+            if packs:
                 exact = str(node.target).startswith(getattr(trunk, "float32_layers", ()))
                 _pack(traced, node, torch.float32 if exact else dtype, isinstance(trunk, ResNet))
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced
+
+
+def _pack_patch_embedding(trunk: nn.Module) -> None:
+    """In float32 always: bfloat16 would round away what little detail a pale tile has."""
+    for parent in list(trunk.modules()):
+        for name, conv in parent.named_children():
+            if type(conv) is nn.Conv2d and conv.padding == (0, 0):
+                setattr(parent, name, PackedConv(conv, relu=False, dtype=torch.float32))
 
 
 def _is_spatial(conv: nn.Conv2d) -> bool:

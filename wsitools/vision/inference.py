@@ -156,9 +156,11 @@ def run_together(
 
 @lru_cache(maxsize=2)  # an encoder and a classifier
 def prepare_inference(
-    file: NetworkFile, device: str | None = None, precision: str | None = None
+    file: NetworkFile,
+    device: str | None = None,
+    precision: str | None = None,
+    bfloat16_safe: bool = False,
 ) -> Inference:
-    bfloat16_safe = (
-        file.path in BUILTIN_CLASSIFIERS.values() or file.digest in BFLOAT16_SAFE_WEIGHTS
-    )
+    bfloat16_safe |= file.path in BUILTIN_CLASSIFIERS.values()
+    bfloat16_safe |= file.digest in BFLOAT16_SAFE_WEIGHTS
     return Inference(load_network(file), file.design, device, precision, bfloat16_safe)

@@ -107,6 +107,17 @@ CLASSIFIERS = {
 BFLOAT16_SAFE_WEIGHTS = {
     "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"
 }  # resnet50
+# These do too. But stored models may have learnt from float32, so a recipe must allow it.
+BFLOAT16_SAFE_TRANSFORMERS = {
+    # timm/vit_small_patch16_224.dino
+    "8d4795b8e4e327c6d841e15a2e3e6d88c45346256a43f8cdae8c26d92c806f7a",
+    # timm/vit_small_patch16_224.augreg_in21k_ft_in1k
+    "79c03c635cdfd798a364a9d8c4e5c0b7255b975ea2c9616046d4f77ab01435aa",
+    # timm/vit_base_patch16_224.augreg2_in21k_ft_in1k
+    "32aa17d6e17b43500f531d5f6dc9bc93e56ed8841b8a75682e1bb295d722405b",
+    # google/vit-base-patch16-224
+    "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d",
+}
 
 
 def by_hub_id(hub_id: str) -> Published:

@@ -1,20 +1,23 @@
-"""SLIDE BATCH_SIZE WORKERS. Prints the tile count and the seconds of inference.
+"""SLIDE BATCH_SIZE WORKERS plain|bfloat16 ENCODER. Prints the tiles and the seconds of inference.
 
-There is no bfloat16 setting, since LazySlide 0.13 fails with it on CPU.
+With ResNet-50, LazySlide 0.13 fails in bfloat16 on CPU.
 """
 
 import sys
 import time
 
 import lazyslide
+import torch
 
-path, batch_size, workers = sys.argv[1:4]
+path, batch_size, workers, mode, encoder = sys.argv[1:]
 slide = lazyslide.open_wsi(path)
 lazyslide.pp.tile_tissues(slide, 224, mpp=0.5)  # The slide is all tissue, so there is no mask.
 start = time.perf_counter()
 features = lazyslide.tl.feature_extraction(
     slide,
-    "resnet50",
+    encoder,
+    amp=mode == "bfloat16",
+    autocast_dtype=torch.bfloat16,
     device="cpu",
     batch_size=int(batch_size),
     num_workers=int(workers),

@@ -13,7 +13,7 @@ from wsinfer.modellib.run_inference import run_inference
 from wsinfer.patchlib import segment_and_patch_one_slide
 from wsinfer_zoo.client import ModelConfiguration, TransformConfigurationItem
 
-path, batch_size, workers, mode = sys.argv[1:]
+path, batch_size, workers, mode = sys.argv[1:5]
 scaling = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 steps = {"Resize": {"size": 224}, "ToTensor": None, "Normalize": scaling}
 config = ModelConfiguration(
