@@ -1,15 +1,18 @@
+import os
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import wsitools
 from tests.support.bag_cohorts import planted, write_labels
 from wsitools.cohort import holding
 from wsitools.cohort.cohort import Patient
-from wsitools.errors import WsitoolsError
+from wsitools.errors import SetupError, WsitoolsError
 from wsitools.files.mapping import MappedRows
 from wsitools.files.tables import TileTable
 from wsitools.stages.sources import load
@@ -90,6 +93,31 @@ def test_reading_leaves_no_page_of_the_file_with_the_process(tmp_path):
     assert table["features"].any()
     after = Path("/proc/self/smaps").read_text().partition(str(tmp_path / "pages.h5"))[2]
     assert after.partition("Rss:")[2].split()[0] == "0"
+
+
+def test_a_file_that_is_written_to_stops_the_run_and_one_that_is_replaced_does_not(tmp_path):
+    kept, changed = (load(write_h5(tmp_path / f"{name}.h5"), in_place=True) for name in "ab")
+    write_h5(tmp_path / "new", -FEATURES).replace(tmp_path / "a.h5")
+    np.testing.assert_array_equal(kept["features"], FEATURES)
+    os.truncate(tmp_path / "b.h5", 10)
+    with pytest.raises(SetupError, match=r"b\.h5 was changed during the run"):
+        changed["features"]
+
+
+def test_compressed_tables_are_not_kept_and_their_unused_columns_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(holding, "HELD_BYTES", 0)
+    bags, outcomes, _ = planted(30, tiles=1500, width=100)
+    paths = [tmp_path / f"{name}.npz" for name in bags]
+    for path, bag in zip(paths, bags.values(), strict=True):
+        np.savez_compressed(path, features=bag, info=np.array([{}]))
+    labels = pd.read_csv(write_labels(tmp_path / "y.csv", bags, outcomes))
+    options = {"labels": labels, "method": "meanfeature"}
+    wsitools.predict(wsitools.train(paths[:12], **options), paths[0])  # Imports take memory too.
+    tracemalloc.start()
+    wsitools.predict(wsitools.train(paths, jobs=1, **options), paths, jobs=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < sum(bag.nbytes for bag in bags.values()) / 2
 
 
 def test_features_past_the_limit_move_to_disk(monkeypatch):

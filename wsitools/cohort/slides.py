@@ -15,7 +15,8 @@ from wsitools import progress
 from wsitools.cohort.cohort import Patient
 from wsitools.cohort.holding import Spill, left_in_file
 from wsitools.cohort.patients import PatientTable, report_normal
-from wsitools.errors import Failures, WsitoolsError
+from wsitools.errors import STOPS_THE_RUN, Failures, WsitoolsError
+from wsitools.files.mapping import MAPPED_FROM_BYTES
 from wsitools.files.names import FEATURE_FILE_SUFFIXES, barcode, default_patient
 from wsitools.files.tables import STAGES, Recipe, TileTable
 from wsitools.seeds import generator
@@ -63,6 +64,13 @@ def _opened(slide: SlideInput, failures: Failures) -> SlideInput:
         loaded = table or load(source)
         return SlideInput(source, loaded.name if isinstance(loaded, TileTable) else name, loaded)
     return SlideInput(source, name, None)
+
+
+def _loaded(slide: SlideInput, in_place: bool = False) -> TileTable | Path:
+    """A large table is opened afresh: the caller's copy would keep all that is read from it."""
+    assert slide.opened is not None
+    is_large = isinstance(slide.source, Path) and slide.source.stat().st_size >= MAPPED_FROM_BYTES
+    return load(slide.source if is_large else slide.opened, in_place)
 
 
 @dataclass
@@ -124,7 +132,7 @@ class PatientReader:
 
         def loaded(slide: SlideInput) -> SlideInput:  # Not in a thread: `torch.load` sets globals.
             with suppress(WsitoolsError, OSError):
-                return slide._replace(opened=slide.opened and load(slide.opened, in_place=True))
+                return slide._replace(opened=slide.opened and _loaded(slide, in_place=True))
             return slide
 
         def checked(slide: SlideInput) -> SlideInput:
@@ -133,9 +141,11 @@ class PatientReader:
                 try:
                     table = left_in_file(table)
                     _ = table.identity
+                    return slide._replace(opened=spill.held(table))
+                except STOPS_THE_RUN:
+                    raise
                 except WsitoolsError:
-                    return slide
-                return slide._replace(opened=spill.held(table))
+                    return slide._replace(opened=source)
             return slide
 
         every = [slide for theirs in slides.values() for slide in theirs]
@@ -169,16 +179,14 @@ class PatientReader:
         return Patient(name, ordered, fingerprints=frozenset(filter(None, {*tables, *undrawn})))
 
     def _table(self, slide: SlideInput) -> TileTable | None:
-        table = None
-        if slide.opened is not None:
-            with self.failures.catching(slide.source):
-                table = self._completed(slide.source, load(slide.opened))
-                log.info("%s: %d tiles", slide.source, len(table))
-        if table is None or "embed" not in self.stages:
-            return table
-        if self._spill and table is not slide.opened:
-            return self._spill.held(table)
-        return left_in_file(table) if isinstance(slide.source, Path) else table
+        if slide.opened is None:
+            return None
+        with self.failures.catching(slide.source):
+            loaded = load(slide.opened) if self._spill else _loaded(slide)
+            table = self._completed(slide.source, loaded)
+            log.info("%s: %d tiles", slide.source, len(table))
+            return self._spill.held(table) if self._spill and table is not slide.opened else table
+        return None
 
     def _completed(self, source: Source, loaded: TileTable | Path) -> TileTable:
         edition = self.recipe.get("tile", {}).get("edition")

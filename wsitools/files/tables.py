@@ -194,10 +194,13 @@ class TileTable:
         )
 
     def with_features_in(self, rows: MappedRows) -> "TileTable":
-        """The same table, once its features have been checked and are to be found in `rows`."""
+        """The same table, once its features have been checked and are to be found in `rows`.
+
+        It may lose the columns that no stage makes.
+        """
         arrays = self.arrays
         if not is_mapped(self["features"]):  # Copies, since a view would keep their buffer alive.
-            arrays = {name: np.array(self[name]) for name in arrays if name != "features"}
+            arrays = {n: np.array(arrays[n]) for n in arrays if n in _SHAPES and n != "features"}
         moved = replace(self, arrays=ChainMap({"features": rows}, arrays))  # type: ignore[arg-type]
         moved._checked["features"] = rows
         moved._digest.extend(self._digest)

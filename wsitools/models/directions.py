@@ -65,12 +65,18 @@ def basis(directions: Mapping[str, np.ndarray], centred: np.ndarray) -> np.ndarr
     sites = directions["sites"]
     squares = (sites**2).sum(axis=0)
     kept = (1 + squares / (_HALVING_SHARE * squares.sum())) ** -0.5
-    damped = np.eye(len(sites)) - (sites * (1 - kept) / squares) @ sites.T
-    damped *= directions["scale"][:, None]
+    damping = sites * (1 - kept) / squares
+    damped = centred * directions["scale"]
+    damped -= damped @ damping @ sites.T
     parts = {"features": damped} | {name: damped @ directions[name] for name in ("risks", "strata")}
-    joined = np.hstack([p * _to_unit(centred @ p) * np.sqrt(_SHARES[n]) for n, p in parts.items()])
-    joined *= _to_unit(centred @ joined)
-    return joined @ _leading(centred @ joined)[1]
+    sizes = [_to_unit(part) * np.sqrt(_SHARES[name]) for name, part in parts.items()]
+    factors = np.repeat(sizes, [part.shape[1] for part in parts.values()])
+    joined = np.hstack(list(parts.values())) * factors
+    # And back again, never through a matrix of features by features.
+    axes = _leading(joined)[1] * factors[:, None] * _to_unit(joined)
+    own, projected = np.split(axes, [len(sites)])
+    axes = own + np.hstack([directions["risks"], directions["strata"]]) @ projected
+    return (axes - damping @ (sites.T @ axes)) * directions["scale"][:, None]
 
 
 def fit_adapted(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,6 +46,7 @@ from wsitools.stages.recipes import difference, requested
 from wsitools.stages.settings import STAGE_OPTIONS, Settings, spelled_out
 from wsitools.stages.sources import Inputs, Source, is_sheet, patient_sources
 from wsitools.stages.store import save, table_path
+from wsitools.threads import usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -312,6 +314,8 @@ class _Job:
             return None
 
         yield from filter(None, reader.apply(predicted, {name: slides[name] for name in rows}))
+        if on_features and (torch := sys.modules.get("torch")):  # For the caller's own work.
+            torch.set_num_threads(self.settings.jobs or usable_cores())
 
     def _of_patient(self, cohort: Cohort) -> Prediction:
         if cohort.patients[0].is_empty:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,6 +23,8 @@ ALGORITHM = Option(
 DEFAULT_CLUSTERING = defaults([K, ALGORITHM, SEED])
 MAX_SPECTRAL_TILES = 50_000
 _SPECTRAL_NEIGHBOURS = 10
+_one_at_a_time = threading.Lock()
+"""Threads share the filters of warnings."""
 
 
 def grouping(tables: Sequence[TileTable]) -> dict[str, object]:
@@ -136,6 +139,6 @@ def _spectral(features: np.ndarray, k: int, rng: np.random.Generator) -> np.ndar
         assign_labels="cluster_qr",
         random_state=int(rng.integers(2**31)),
     )
-    with warnings.catch_warnings():
+    with _one_at_a_time, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Distinct tissues often leave the graph in pieces.
         return largest_first(clustering.fit_predict(np.asarray(features, np.float32)))

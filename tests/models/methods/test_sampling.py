@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.bench.large_cohorts import large_cohort
 from tests.models.methods.test_bag_networks import EXACT, held_out, learner_of, trained
 from tests.support.bag_cohorts import as_cohort, planted
+from wsitools.errors import UsageError
 from wsitools.models.methods import NETWORK_ALONE, bag_learner
 from wsitools.models.methods.bags import fit_scaling
 from wsitools.models.methods.sampling import TrainingBags, sample_tiles
@@ -86,8 +87,14 @@ def test_networks_scored_together_give_the_risks_of_each_alone(method, options, 
     np.testing.assert_allclose(learner.apply(arrays, rows), np.mean(alone, axis=0), atol=1e-6)
 
 
+def test_a_sample_too_small_for_the_clusters_is_refused():
+    with pytest.raises(UsageError, match="at least the 10 clusters"):
+        learner_of("deepattnmisl", as_cohort(planted(2).bags), step_tiles=9)
+
+
 def test_steps_are_those_of_torchs_adam():
     ours, theirs, x = torch.nn.Linear(3, 1), torch.nn.Linear(3, 1), torch.eye(3)
+    ours.unused, theirs.unused = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
     theirs.load_state_dict(ours.state_dict())
     step = _adam(ours, Options(learning_rate=0.1, weight_decay=0.2))
     optimiser = torch.optim.Adam(theirs.parameters(), 0.1, weight_decay=0.2)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wsitools.cohort.cohort import Cohort, Patient
+from wsitools.errors import UsageError
 from wsitools.models.methods.bag_learner import BagLearner, BagNetwork, TileLinear
 from wsitools.models.methods.bags import Batch
 from wsitools.options import Options
@@ -147,6 +148,8 @@ class LocalGlobalNetwork(EmbeddingNetwork):
 
 class DeepAttnMisl(BagLearner):
     def __init__(self, cohort: Cohort, options: Options) -> None:
+        if options.step_tiles and options.step_tiles < options.clusters:
+            raise UsageError(f"--step-tiles must be 0, or at least the {options.clusters} clusters")
         super().__init__(cohort, options)
         if vars(options).get("pool") in ATTENDING:
             self.score_kind = "attention"

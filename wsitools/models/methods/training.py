@@ -90,15 +90,18 @@ def train(
 
 def _adam(network: nn.Module, options: Options) -> Callable[[Tensor], None]:
     """Takes a step down a loss. torch's class would load its compiler, which takes 1.4 s."""
-    weights: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
-    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
-    steps = [each.new_zeros(()) for each in weights]
+    # For each weight: the running means of its gradient and of its square, and its steps.
+    states = [
+        (w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in network.parameters()
+    ]
     constants: dict[str, Any] = {"lr": options.learning_rate, "weight_decay": options.weight_decay}
     constants |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
     def step(loss: Tensor) -> None:
         loss.backward()
-        gradients: Any = [each.grad for each in weights]
+        used = [state for state in states if state[0].grad is not None]
+        weights, means, squares, steps = map(list, zip(*used, strict=True))
+        gradients = [each.grad for each in weights]
         with torch.no_grad():
             adam(weights, gradients, means, squares, [], steps, fused=True, **constants)
         for each in weights:
