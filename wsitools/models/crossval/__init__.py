@@ -35,7 +35,7 @@ _NAME = Option(
 _JOBS = replace(
     JOBS,
     help="Folds fitted at once, each on one thread; and threads for reading the input.",
-    default_text=f"the usable cores, and at most {MOST_WORKERS} folds",
+    default_text=f"the usable cores or a few more, and at most {MOST_WORKERS} folds",
 )
 _OTHER_OPTIONS = (_JOBS if option is JOBS else option for option in STUDY_OPTIONS)
 
