@@ -26,6 +26,7 @@ def slide_place(path: Path) -> str:
 
 def slide_identity(slide: Path) -> str:
     """Read once, and again only if one of its files has been written since."""
+    slide.stat()  # So that an error names it as it was given.
     path = Path(slide_place(main_file(slide)))  # As a table spells it, for the cache.
     files = tuple(data_files(path))
     return _identity(path, files, tuple(map(file_version, (path, *files))))
