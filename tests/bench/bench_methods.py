@@ -102,7 +102,7 @@ def growth_rows(work):
         plan = choose_method(method, {"epochs": 2})
 
         def train(cohort, plan=plan):
-            learner = METHODS[plan.method].load()(as_cohort(cohort.bags), plan.options)
+            learner = plan.method.load()(as_cohort(cohort.bags), plan.options)
             patients = np.arange(len(cohort.bags))
             fit(learner, plan.heads, patients, cohort.outcomes, np.random.default_rng(0), False)
 

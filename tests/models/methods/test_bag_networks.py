@@ -123,13 +123,13 @@ def test_neighbours_are_the_tiles_nearest_to_a_percentile(size, percentile, neig
     assert len(set(ranks)) == min(size, neighbours) == ranks[-1] - ranks[0] + 1
 
 
-@pytest.mark.parametrize("step_tiles", [0, 20])
+@pytest.mark.parametrize(("step_tiles", "batch_values"), [(0, 800), (0, 1), (20, 800)])
 @pytest.mark.parametrize("method", NETWORKS)
-def test_bags_left_on_disk_train_the_same_model(method, step_tiles, monkeypatch):
+def test_bags_left_on_disk_train_the_same_model(method, step_tiles, batch_values, monkeypatch):
     bags, outcomes, _ = planted(20, tiles=30, width=8)
     cohort, rows = as_cohort(bags, settings=EXACT), np.arange(20)
     learner = learner_of(method, cohort, epochs=3, step_tiles=step_tiles)
-    monkeypatch.setitem(bags_module.BATCH_VALUES, "cpu", 800)
+    monkeypatch.setitem(bags_module.BATCH_VALUES, "cpu", batch_values)
     in_memory = learner.apply(trained(learner, outcomes), rows)
     monkeypatch.setattr(sampling, "RESIDENT_BYTES", 3000)
     monkeypatch.setattr(bag_learner, "_KEPT_VALUES", 0)

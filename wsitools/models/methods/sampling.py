@@ -89,7 +89,8 @@ class TrainingBags:
             _move_to(features, clusters, whole.standardised(centres))
         if (count := len(features)) > len(self._free):
             return Sample(features.to(self._dtype), clusters)
-        kept, self._free = self._free[:count].copy_(features), self._free[count:]
+        # Without `data`, autograd would take this for a change to the samples before it.
+        kept, self._free = self._free[:count].data.copy_(features), self._free[count:]
         self._resident[row, number] = Sample(kept, clusters)
         return self._resident[row, number]
 
