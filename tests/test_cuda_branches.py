@@ -42,15 +42,17 @@ def risks(inputs, labels, device, **options):
     return wsitools.predict(model, inputs, device=device, **EXACT)["risk"]
 
 
+@pytest.mark.parametrize("step_tiles", [0, 10])
 @pytest.mark.parametrize("method", ["deepattnmisl", "deepdismisl", "abmil", "deepmisl", "meanpool"])
-def test_a_bag_network_trains_as_on_the_cpu(method):
+def test_a_bag_network_trains_as_on_the_cpu(method, step_tiles):
     bags, outcomes, _ = planted(8, tiles=12, width=4)
     tables = [TileTable(name, {"features": bag}) for name, bag in bags.items()]
     labels = pd.DataFrame({"patient": list(bags), "time": outcomes.time, "event": outcomes.event})
+    options = {"method": method, "step_tiles": step_tiles}
     with pretend_gpu() as gpu:
-        found = risks(tables, labels, "cuda", method=method)
+        found = risks(tables, labels, "cuda", **options)
     assert gpu.operations
-    np.testing.assert_allclose(found, risks(tables, labels, "cpu", method=method), atol=1e-3)
+    np.testing.assert_allclose(found, risks(tables, labels, "cpu", **options), atol=1e-3)
 
 
 def test_a_network_on_pixels_trains_as_on_the_cpu(scans):

@@ -11,7 +11,7 @@ import numpy as np
 
 import wsitools
 from wsitools.files.mapping import MappedRows
-from wsitools.files.tables import STAGES, TileTable
+from wsitools.files.tables import STAGES, TileTable, blocks
 from wsitools.models.crossval.plan import Plan
 from wsitools.models.model import Model
 from wsitools.models.selection import ChosenMethod
@@ -21,7 +21,6 @@ from wsitools.threads import map_ahead, usable_cores
 from wsitools.vision.catalog import find_encoder
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-survival", "torch")
-_BLOCK_ROWS = 1024
 
 
 def study_key(plan: Plan) -> str:
@@ -87,8 +86,8 @@ def _hash(*values: object) -> str:
 
     def described(array: np.ndarray | MappedRows) -> list[object]:
         content = hashlib.sha256()
-        for start in range(0, len(array), _BLOCK_ROWS):
-            content.update(array[start : start + _BLOCK_ROWS].tobytes())
+        for block in blocks(array):
+            content.update(block.tobytes())
         return [array.dtype.str, array.shape, content.hexdigest()]
 
     return hashlib.sha256(json.dumps(values, default=described).encode()).hexdigest()[:32]
