@@ -1,3 +1,4 @@
+import mmap
 import multiprocessing
 import os
 import signal
@@ -89,7 +90,9 @@ def test_a_worker_that_is_killed_stops_the_run_and_the_others(run, monkeypatch):
 @forks
 def test_workers_that_outgrow_their_memory_give_way_and_lose_no_item():
     def hungry(item):
-        held = np.ones(50_000_000, np.uint8)
+        # New pages: malloc might reuse a free part of the heap that the fork inherited.
+        held = np.frombuffer(mmap.mmap(-1, 50_000_000, mmap.MAP_PRIVATE), np.uint8)
+        held[:] = 1
         time.sleep(0.2)
         return item, os.getpid(), held.size
 
